@@ -97,7 +97,7 @@ static uint64_t key_of_run(const sim_engine *sim) {
     const gt_world *world = sim->world;
     const gt_class_run *run = &sim->run;
     if (!world->network.folds || world->clock.actors > 1 ||
-        world->scenario->conditions.jitter + world->scenario->conditions.length_jitter > 0)
+        gt_compute_varies(&world->scenario->conditions))
         return 0;
     for (const gt_submission *s = run->submissions; s < run->submissions + run->submission_count;
          s++)

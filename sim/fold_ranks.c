@@ -87,7 +87,7 @@ static void colour_by_events(folding *f) {
                                                            : each_node ? (uint64_t)node
                                                                        : 0);
     }
-    for (int rank = 0; conditions->length_jitter > 0 && rank < f->cluster->ranks; rank++)
+    for (int rank = 0; gt_lengths_vary(conditions) && rank < f->cluster->ranks; rank++)
         f->colours[rank] = gt_combine64(f->colours[rank],
                                         (uint64_t)gt_replica_of(&f->run->scenario->layout, rank));
     for (int i = 0; conditions->jitter > 0 && f->run->traced && i < f->run->traced->count; i++)

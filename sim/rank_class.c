@@ -112,10 +112,8 @@ static void start_compute(gt_rank_class *ranks, const gt_op *op) {
     if (op->kind <= GT_OP_UPDATE)
         seconds *= gt_rank_pace(&scenario->cluster, ranks->rank) *
                    (op->kind == GT_OP_COMPUTE ? ranks->jitter : 1);
-    if (op->kind == GT_OP_COMPUTE && scenario->conditions.length_jitter > 0)
-        seconds *= gt_conditions_length(&scenario->conditions,
-                                        gt_replica_of(&scenario->layout, ranks->rank),
-                                        ranks->timed_step, op->micro_batch);
+    if (op->kind == GT_OP_COMPUTE && gt_lengths_vary(&scenario->conditions))
+        seconds *= gt_length_factor(scenario, ranks->rank, ranks->timed_step, op->micro_batch);
     ranks->work_left_s = op->prefetched ? seconds - (job_s - ranks->step_start_s) : seconds;
     ranks->started_job_s = job_s;
     ranks->computing = true;

@@ -79,7 +79,7 @@ static bool repeats_one_step(const gt_scenario *scenario) {
     return scenario->workload.layered && scenario->strategy.kind != GT_LOCAL_SGD &&
            scenario->policy_count == 0 &&
            scenario->compression.spec.compressor == gt_compressor_find("none") &&
-           conditions->event_count == 0 && conditions->jitter + conditions->length_jitter == 0;
+           conditions->event_count == 0 && !gt_compute_varies(conditions);
 }
 
 static double mean_step_s(gt_recorder *recorder) {

@@ -83,6 +83,8 @@ def test_the_schema_takes_the_examples_and_refuses_mistakes(gradtwin):
         {"policies": [{"kind": "dc2", "lwa": "aimd"}]},
     ):
         assert not validator.is_valid(good | mistake)
+    lists = {"parallel": {"layers": [3, 5]}, "workload": {"length_factors": [0.5, 2]}}
+    assert validator.is_valid(good | lists)
     assert validator.is_valid(good | {"policies": [{"kind": "mine", "library": "a.so", "own": 1}]})
 
 

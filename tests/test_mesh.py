@@ -283,6 +283,96 @@ def test_unequal_sequences_cost_a_pipeline_more_than_their_mean(gradtwin):
     assert step_s(uneven) > 1.05 * step_s(gradtwin.sim(even))
 
 
+def test_listed_lengths_go_to_each_replica_and_step_in_turn(gradtwin):
+    """Two stages of GPipe take the sum of the micro-batches, and the longest once more."""
+    factors = [1, 3, 2, 2, 1, 1, 5, 1]  # their mean is 2
+    scenario = pipeline(2, 2, "gpipe", workload={"length_factors": factors}, steps=4)
+    scenario["cluster"]["nodes"][0]["count"] = 4
+    first, second = (1 + 3 + 3) / 2 * 1.5, (5 + 1 + 5) / 2 * 1.5  # of the slower replica
+    for detail in ("auto", "message"):
+        result = gradtwin.sim(scenario | {"detail": detail})
+        assert result["total_time_s"] == pytest.approx(2 * (first + second), rel=1e-3)
+    gains = {row["change"]: row for row in gradtwin.sim(scenario, "--explain")["explain"]}
+    assert gains["sequences of equal length"]["step_time_s"] == pytest.approx(4.5, rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("keys", "words"),
+    [
+        ({"length_factors": []}, "expected a list"),
+        ({"length_factors": 2}, "expected a list"),
+        ({"length_factors": [1, 0]}, "expected a number from 0.001"),
+        ({"length_factors": [1, [2]]}, "expected a number from 0.001"),
+        ({"length_factors": [1], "length_jitter": "5%"}, "give either"),
+    ],
+)
+def test_bad_listed_lengths_are_refused(gradtwin, keys, words):
+    scenario = pipeline(2, 2, "gpipe", workload=keys)
+    assert words in gradtwin("sim", gradtwin.write(scenario), status=2).stderr
+
+
+@pytest.mark.parametrize(("batch", "exposed"), [(4, 2), (32, 1 + 7)])
+def test_a_stage_waits_only_for_sends_that_overfill_the_buffer(gradtwin, batch, exposed):
+    """Of 1 MiB and 8 MiB, over TCP's 4. The last stage sets the pace, so one message forward is
+    exposed, and either the last of its own seven or all of them."""
+
+    def step_on(nic):
+        scenario = transformer(
+            2,
+            1,
+            workload={"batch": batch, "stack": "pytorch", "forward": "400s", "backward": "800s"},
+            strategy={"accumulate": 7},
+            parallel={"pp": 2, "schedule": "gpipe", "layers": [1, 7]},
+        )
+        scenario["cluster"]["nodes"][0]["nic"] = nic
+        scenario["cluster"]["network"] = {"transport": "tcp", "interference": 0}
+        return step_s(gradtwin.sim(scenario))
+
+    message_s = batch * 512 * 256 * 2 / (1e6 * 1448 / 1538)
+    assert step_on("1MB/s") - step_on("2MB/s") == pytest.approx(exposed * message_s / 2, rel=1e-3)
+
+
+def test_a_tied_weight_does_not_keep_zb_2p_from_overlapping_steps(gradtwin):
+    def step_of(schedule, tied):
+        scenario = transformer(
+            1,
+            4,
+            {"tied_embeddings": tied, "layers": 14, "hidden": 4096, "ffn": 16384, "vocab": 50000},
+            workload={"sequence": 2048},
+            strategy={"accumulate": 12},
+            parallel={"pp": 4, "schedule": schedule},
+        )
+        return step_s(gradtwin.sim(scenario))
+
+    assert step_of("zb-2p", tied=True) == pytest.approx(step_of("zb-2p", tied=False), rel=0.02)
+    assert step_of("zb-2p", tied=True) < 0.96 * step_of("zb-1p", tied=True)
+
+
+def test_deepspeed_in_bf16_holds_six_more_bytes_a_parameter(gradtwin):
+    """Its 16-bit gradients, and a flat copy of the float32 ones."""
+
+    def memory_of(precision):
+        workload = {"stack": "megatron-2022", "precision": precision}
+        result = gradtwin.sim(transformer(1, 4, workload=workload, parallel={"zero": 1}))
+        return result["memory"]["parts_bytes"]["gradients"] / result["parameters"]
+
+    assert (memory_of("fp16"), memory_of("bf16")) == pytest.approx((4, 10), rel=0.01)
+
+
+def test_fragmentation_follows_the_largest_passing_tensors(gradtwin):
+    """An eager loss's backward pass holds two float32 gradients of the logits."""
+
+    def needed_bytes(fragmentation):
+        stack = gradtwin.folder / "stack.yaml"
+        stack.write_text(f"version: 1\nbase: transformers\nfragmentation: {fragmentation}\n")
+        workload = {"stack": str(stack), "batch": 16}
+        scenario = transformer(1, 2, {"vocab": 100_000}, workload=workload, parallel={"zero": 3})
+        return gradtwin.sim(scenario)["memory"]["needed_bytes"]
+
+    logits = 16 * 512 * 100_000
+    assert needed_bytes(1.5) - needed_bytes(0) == pytest.approx(1.5 * 2 * 4 * logits, rel=0.01)
+
+
 def test_explain_prices_each_straggler_apart(gradtwin):
     slow = {"kind": "slowdown", "rank": 3, "factor": 2}
     scenario = pipeline(

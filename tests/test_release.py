@@ -30,8 +30,11 @@ def test_speeds(stored):
     assert result["compressor_speed"] == "measured"
 
 
+WITH_STACK = ["language-model.yaml", "--set", "workload.stack=stack.yaml"]
+
+
 def test_language_model_stack_and_plan(stored):
-    result = stored.json("sim", "language-model.yaml", "--set", "workload.stack=stack.yaml")
+    result = stored.json("sim", *WITH_STACK)
     assert result["parameters"] == 2 * 1024 * 256 + 4 * (4 * 256**2 + 3 * 256 * 1024 + 512) + 256
     stored("report", "plan.json", "-o", "plan.html")
     assert "On these 4 GPUs" in (stored.folder / "plan.html").read_text()
@@ -59,8 +62,9 @@ def test_sweep(stored):
 RESUME = ["run", "job.yaml", "--backend", "mpi", "--checkpoint", "checkpoint"]
 
 
-def test_checkpoint(stored):
-    resumed = stored.json(*RESUME)
+@pytest.mark.parametrize("folder", ["checkpoint", "checkpoint-2"])
+def test_checkpoint(stored, folder):
+    resumed = stored.json(*RESUME[:-1], folder)
     assert resumed["resumed_from_step"] == 5
     loss = stored.read_json("result/summary.json")["final"]["loss"]
     assert resumed["final"]["loss"] == pytest.approx(loss, rel=1e-5)
@@ -80,6 +84,8 @@ def test_checkpoint_of_the_other_policies(stored):
     [
         ("scenario.yaml", b"version: 1", b"version: 99", ["sim", "scenario.yaml"]),
         ("profile.yaml", b"version: 1", b"version: 99", ["sim", "scenario.yaml"]),
+        ("stack.yaml", b"version: 1", b"version: 99", ["sim", *WITH_STACK]),
+        ("plan.json", b'"schema": 1', b'"schema": 99', ["report", "plan.json", "-o", "r"]),
         ("speeds.yaml", b"version: 1", b"version: 99", ["compressor.speeds=speeds.yaml"]),
         (
             "calibration.yaml",

@@ -133,3 +133,17 @@ def test_auto_is_within_one_percent_of_message(gradtwin, topology):
         scenario["cluster"]["network"].update(network, topology=topology)
         message = gradtwin.sim(merged(scenario, detail="message"))
         assert step_s(gradtwin.sim(scenario)) == pytest.approx(step_s(message), rel=0.01), seed
+
+
+@pytest.mark.parametrize(("path", "rate"), [("p2p", 24e9), ("host", 19.2e9), ("sockets", 16e9)])
+def test_gpus_without_nvlink_get_the_rate_that_nccl_plans_for_their_path(gradtwin, path, rate):
+    node = {"gpus": 4, "gpu": "rtx4090", "gpu_link": "32GB/s", "pcie": path}
+    workload = {"gradient": "4GB", "forward": "0s", "backward": "0s", "layers": 1}
+    scenario = {"cluster": {"nodes": [node]}, "workload": workload, "strategy": {"bucket": "4GB"}}
+    assert step_s(gradtwin.sim(scenario)) == pytest.approx(2 * 3 / 4 * 4e9 / rate, rel=0.01)
+
+
+def test_a_pcie_path_beside_nvlink_is_said_to_have_no_effect(gradtwin):
+    node = {"machine": "dgx-h100", "pcie": "p2p"}
+    result = gradtwin.sim({"cluster": {"nodes": [node]}, "workload": {"model": "resnet50"}})
+    assert any("pcie has no effect" in warning for warning in result["warnings"])

@@ -88,9 +88,7 @@ gt_status gt_finish_time(gt_process *process, const gt_op *op, const gt_submissi
     seconds *=
         gt_rank_pace(&scenario->cluster, rank) * (op->kind == GT_OP_COMPUTE ? process->jitter : 1);
     if (op->kind == GT_OP_COMPUTE)
-        seconds *=
-            gt_conditions_length(&scenario->conditions, gt_replica_of(&scenario->layout, rank),
-                                 process->step, op->micro_batch);
+        seconds *= gt_length_factor(scenario, rank, process->step, op->micro_batch);
     *end_s = gt_conditions_finish(&scenario->conditions, rank, node, start_s, seconds,
                                   scenario->layout.has_outer_steps ? process->run_start_s
                                                                    : process->step_start_s);

@@ -116,6 +116,7 @@ double gt_calibration_node_rate(const gt_calibration *calibration, int gpus) {
 static gt_transport mpi_default(gt_transport nccl, gt_node_hardware node) {
     gt_transport transport = gt_transport_default(GT_IDEAL, node);
     transport.nic_efficiency = nccl.nic_efficiency;
+    transport.send_buffer_bytes = nccl.send_buffer_bytes;
     return transport;
 }
 

@@ -26,8 +26,14 @@ gt_status gt_conditions_index(gt_conditions *conditions, int nodes, gt_error *er
                                 error);
 }
 
+void gt_conditions_even_lengths(gt_conditions *conditions) {
+    conditions->length_jitter = 0;
+    conditions->length_factor_count = 0;
+}
+
 void gt_conditions_calm_compute(gt_conditions *conditions) {
-    conditions->jitter = conditions->length_jitter = 0;
+    conditions->jitter = 0;
+    gt_conditions_even_lengths(conditions);
     conditions->index.muted[GT_ON_COMPUTE] = true;
 }
 
@@ -242,5 +248,6 @@ void gt_conditions_free(gt_conditions *conditions) {
     for (int e = 0; e < conditions->event_count; e++)
         gt_trace_free(&conditions->events[e].trace);
     free(conditions->events);
+    free(conditions->length_factors);
     gt_event_index_free(&conditions->index);
 }

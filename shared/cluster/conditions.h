@@ -34,6 +34,8 @@ typedef struct gt_conditions {
     bool names_nics; /* an event is of one NIC alone */
     uint64_t seed;
     double jitter, length_jitter;
+    double *length_factors; /* in place of `length_jitter`: of each micro-batch in turn */
+    int length_factor_count;
     bool elastic; /* a policy can carry on without a failed node */
 } gt_conditions;
 
@@ -69,6 +71,17 @@ double gt_conditions_jitter(const gt_conditions *conditions, int rank, int64_t s
 /* The same for the sequences of one of a replica's micro-batches. */
 double gt_conditions_length(const gt_conditions *conditions, int replica, int64_t step,
                             int micro_batch);
+/* Takes away the differences between micro-batches. */
+void gt_conditions_even_lengths(gt_conditions *conditions);
+
+static inline bool gt_lengths_vary(const gt_conditions *conditions) {
+    return conditions->length_jitter > 0 || conditions->length_factor_count > 0;
+}
+
+/* Whether steps differ in their compute, even without events. */
+static inline bool gt_compute_varies(const gt_conditions *conditions) {
+    return conditions->jitter > 0 || gt_lengths_vary(conditions);
+}
 
 /* What events multiply the rank's compute time by, in a step that began at `step_start_s`. INFINITY
  * while its node is down. */

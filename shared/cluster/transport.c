@@ -6,8 +6,7 @@
 
 /* A GPU's link tells its generation: Volta has 150 GB/s, Ampere 300, Hopper 450 and Blackwell 900.
  */
-static const double NVLINK_RATE = 75e9, AMPERE_RATE = 300e9, HOPPER_RATE = 450e9,
-                    BLACKWELL_RATE = 900e9;
+static const double AMPERE_RATE = 300e9, HOPPER_RATE = 450e9, BLACKWELL_RATE = 900e9;
 /* A channel is one thread block and one connection. It has 8 slots in a buffer of 4 MiB, and NCCL
  * opens two for each 200 Gbit/s of NIC. */
 static const double SLOT_BYTES = 512 << 10, CHANNEL_PAIR_RATE = 25e9, MAX_CHANNELS = 16;
@@ -37,8 +36,18 @@ double gt_tcp_socket_rate(double latency_s) {
     return fmin(SOCKET_RATE, SOCKET_WINDOW_BYTES / (2 * latency_s));
 }
 
+/* NCCL's topo.h plans on 20 of an NVLink's 25 GB/s, on 12 of PCIe's 16, and on a fifth less than
+ * that through a CPU. Between two EPYC sockets it plans on 16 GB/s. */
+static double gpu_link_efficiency(gt_node_hardware node) {
+    if (gt_is_nvlink(node.gpu_link_rate))
+        return 0.8;
+    return node.pcie == GT_PCIE_P2P    ? 0.75
+           : node.pcie == GT_PCIE_HOST ? 0.6
+                                       : fmin(0.6, 16e9 / node.gpu_link_rate);
+}
+
 static gt_transport rdma(gt_node_hardware node) {
-    bool nvlink = node.gpu_link_rate >= NVLINK_RATE;
+    bool nvlink = gt_is_nvlink(node.gpu_link_rate);
     double pairs = fmax(node.nics, ceil(node.nic_rate * node.nics / CHANNEL_PAIR_RATE));
     /* Hops are the tuner's. Its 5 us for a low-latency network hop is mostly the wire, which a
      * scenario states apart. A ring's step is its cost of posting a message, times its plateau;
@@ -50,17 +59,16 @@ static gt_transport rdma(gt_node_hardware node) {
                       /* 120 of 128 bytes are data; the tuner takes off a further quarter. */
                       [GT_LL128] = {1.9e-6, 4.5e-6, 2.8e-6, nvlink ? 0.7 : 0}},
         .nic_efficiency = 0.95, /* headers on 4,096-byte packets, and flow control */
-        /* NCCL plans on 20 of an NVLink's 25 GB/s, on 12 of PCIe's 16, and on a fifth less than
-         * that through a CPU. */
-        .gpu_link_efficiency = nvlink ? 0.8 : 0.6,
+        .gpu_link_efficiency = gpu_link_efficiency(node),
         .node_rate_limit = INFINITY,
         .socket_rate_limit = INFINITY,
         .tree_efficiency = 0.85, /* the tuner has 0.78 or 0.92, by the tree's shape in a node */
         .pair_efficiency = pair_efficiency(node.gpu_link_rate, node.nic_rate),
         .switch_efficiency = node.gpu_link_rate >= HOPPER_RATE && node.gpus > 4 ? 0.85 : 0,
         .chunk_bytes = SLOT_BYTES * fmin(2 * pairs, MAX_CHANNELS),
-        .gpu_stage_s = SLOT_BYTES / 20e9, /* a channel moves about 20 GB/s */
-        .ring_exposure = 0.5,             /* assumed: two slices of a chunk are in flight */
+        .send_buffer_bytes = 8 * (128 << 10), /* the slots of a send and receive are smaller */
+        .gpu_stage_s = SLOT_BYTES / 20e9,     /* a channel moves about 20 GB/s */
+        .ring_exposure = 0.5,                 /* assumed: two slices of a chunk are in flight */
         .interference = RDMA_CHANNELS / MULTIPROCESSORS,
         .kernel_launch_s = 10e-6,
         .pipelined = true};
@@ -86,6 +94,7 @@ gt_transport gt_transport_default(gt_transport_kind kind, gt_node_hardware node)
         transport.nic_efficiency = 1448.0 / 1538;     /* TCP payload of an Ethernet frame */
         transport.socket_rate_limit = gt_tcp_socket_rate(node.latency_s);
         transport.chunk_bytes = SLOT_BYTES * sockets_of(node.nics);
+        transport.send_buffer_bytes = SOCKET_WINDOW_BYTES;
         transport.pair_efficiency = transport.tree_efficiency;
         transport.interference = TCP_CHANNELS / MULTIPROCESSORS;
     }

@@ -41,6 +41,7 @@ typedef struct gt_transport {
     double switch_efficiency;   /* the same for sums in an NVSwitch; 0 without one that can */
     bool network_reduces;       /* the network's switches can sum (SHARP) */
     double chunk_bytes;         /* the largest piece that a tree streams, over all its channels */
+    double send_buffer_bytes;   /* a sender hands over this much without waiting for the link */
     double gpu_stage_s;         /* the time that such a piece takes to pass one GPU */
     double ring_exposure;       /* the share of a ring's hop time that transfers do not hide */
     double interference;    /* the share of its speed that compute loses while a collective runs */
@@ -53,10 +54,20 @@ typedef struct gt_transport {
     bool pipelined;
 } gt_transport;
 
+/* PCIe 5 carries 63 GB/s, and the first NVLink 80. */
+static inline bool gt_is_nvlink(double gpu_link_rate) {
+    return gpu_link_rate >= 75e9;
+}
+
+/* The way between two GPUs that have no NVLink, from the slowest to the fastest. */
+#define GT_PCIE_PATHS "sockets|host|p2p"
+typedef enum gt_pcie_path { GT_PCIE_SOCKETS, GT_PCIE_HOST, GT_PCIE_P2P } gt_pcie_path;
+
 /* The hardware that NCCL tunes itself to. */
 typedef struct gt_node_hardware {
     double nic_rate, gpu_link_rate, latency_s;
     int nics, gpus;
+    gt_pcie_path pcie;
 } gt_node_hardware;
 
 gt_transport gt_transport_default(gt_transport_kind kind, gt_node_hardware node);

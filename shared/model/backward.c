@@ -38,7 +38,7 @@ void gt_make_weight_gradient(gt_graph *graph, gt_operator *op, gt_block_weight *
                              int value_bytes, bool in_place) {
     if (!weight || !weight->trainable)
         return;
-    bool into_buffer = graph->stack->fused_accumulation;
+    bool into_buffer = graph->stack->fused_accumulation && !gt_copies_gradients(graph->setup);
     /* Adding into the buffer reads it and writes it. */
     double adding_bytes = 2 * weight->rows * weight->columns * graph->stack->gradient_bytes;
     gt_graph_uses(graph, op, weight);

@@ -14,11 +14,13 @@ static gt_state_bytes per_trained_parameter(const gt_training_setup *setup) {
                                 .whole_gradients = 4,
                                 .reduced = 4,
                                 .optimizer = stack->optimizer_bytes};
+    double whole_gradients = gt_copies_gradients(setup)  ? 2 + 2 * stack->gradient_bytes
+                             : stack->fused_accumulation ? stack->gradient_bytes
+                                                         : 2;
     return (gt_state_bytes){.weights = 2,
                             .master = stack->master_bytes,
                             .gradients = stack->gradient_bytes,
-                            .whole_gradients =
-                                stack->fused_accumulation ? stack->gradient_bytes : 2,
+                            .whole_gradients = whole_gradients,
                             .reduced = stack->reduce_bytes,
                             .optimizer = stack->optimizer_bytes};
 }
@@ -37,11 +39,13 @@ gt_state_bytes gt_weight_state(const gt_training_setup *setup, const gt_block_we
 
 gt_operator gt_accumulate_operator(const gt_training_setup *setup, double values) {
     gt_state_bytes each = per_trained_parameter(setup);
+    /* The sum is read and written. Where gradients are copied, so is a cast of the new one. */
+    double sum_bytes = gt_copies_gradients(setup) ? 4 * each.gradients : 2 * each.whole_gradients;
     return (gt_operator){.name = "accumulate",
                          .kind = GT_OPERATOR_COPY,
                          .precision = GT_FP32,
                          .launches = 1,
-                         .traffic_bytes = (each.weights + 2 * each.whole_gradients) * values,
+                         .traffic_bytes = (each.weights + sum_bytes) * values,
                          .weights_only = true,
                          .weight = GT_ABSENT};
 }

@@ -39,6 +39,10 @@ static inline int gt_compute_bytes(const gt_training_setup *setup) {
     return setup->precision == GT_FP32 || setup->precision == GT_TF32 ? 4 : 2;
 }
 
+static inline bool gt_copies_gradients(const gt_training_setup *setup) {
+    return setup->stack->bf16_gradient_copies && setup->precision == GT_BF16 && setup->sharded;
+}
+
 /* Weights and the residual stream are float32, and each product casts what it reads. */
 bool gt_uses_autocast(const gt_training_setup *setup);
 

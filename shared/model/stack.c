@@ -32,7 +32,13 @@ const gt_option gt_stack_options[] = {
      .help = "GPU memory outside the allocator: the driver's, CUDA's and NCCL's."},
     {"reserved_share", GT_OPTION_SHARE, AT(reserved_share), .min = 0, .max = 1,
      .help = "What the allocator holds beyond the tensors, as a share of their peak."},
+    {"fragmentation", GT_OPTION_NUMBER, AT(fragmentation), .min = 0, .max = 8,
+     .help = "The allocator also loses this many times the most that one operation needs for a "
+             "moment, since smaller tensors break up those blocks. 0 with expandable segments."},
     FLAG(dummy_gradients, "One placeholder gradient is kept for each shape of a layer's matrices."),
+    FLAG(bf16_gradient_copies,
+         "A divided model in bf16 adds each micro-batch's 16-bit gradients into "
+         "its buffer, and copies that buffer to reduce it."),
     FLAG(autocast, "A model that is not sharded keeps float32 weights, and casts as it computes."),
     FLAG(dropout, "Every model trains with dropout, whatever its architecture says."),
     {"vocab_multiple", GT_OPTION_INTEGER, AT(vocab_multiple), .min = 1, .max = 65536,

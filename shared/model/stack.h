@@ -22,8 +22,8 @@ typedef struct gt_software_stack {
 
     double master_bytes, gradient_bytes, reduce_bytes, optimizer_bytes, optimizer_scratch_bytes;
     double fp8_weight_bytes;
-    double workspace_bytes, runtime_bytes, reserved_share;
-    bool autocast, dropout, dummy_gradients;
+    double workspace_bytes, runtime_bytes, reserved_share, fragmentation;
+    bool autocast, dropout, dummy_gradients, bf16_gradient_copies;
     int64_t vocab_multiple;
 
     int loss; /* a gt_loss_kind */

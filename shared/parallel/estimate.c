@@ -237,7 +237,7 @@ static double pipeline_s(const estimation *e, const cost *whole, double slowest_
     double period_s = side_by_side_s(e, slowest_s, v * send_s) +
                       (waits ? 2 * v * send_s * (p * leaving - 1) / p : 0);
     double deferred_s =
-        whole->seconds[GT_PASS_WEIGHT_GRADIENT] * (layout->schedule >= GT_ZB_2P ? 3 : 2);
+        whole->seconds[GT_PASS_WEIGHT_GRADIENT] * (gt_overlaps_steps(layout) ? 3 : 2);
     double bubble_s = fmax(0, work_s(whole) - slowest_s - deferred_s * (p - 1) / p) / v;
     return fmax(m * period_s + bubble_s + 2 * (p * leaving - 1) * send_s,
                 work_s(whole) - whole->seconds[GT_PASS_WEIGHT_GRADIENT]);

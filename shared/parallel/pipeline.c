@@ -91,7 +91,7 @@ static int by_turn(const void *a, const void *b) {
 static void add_update(const play *p, int stage) {
     gt_stage_actions *actions = &p->stages[stage];
     qsort(actions->items, (size_t)actions->count, sizeof *actions->items, by_turn);
-    bool overlaps_steps = p->layout->schedule >= GT_ZB_2P;
+    bool overlaps_steps = gt_overlaps_steps(p->layout);
     add(p, stage,
         (gt_stage_action){.kind = GT_STAGE_UPDATES, .turn = overlaps_steps ? -1 : INT64_MAX});
     for (int carried = 1; overlaps_steps && carried <= stage + 1; carried++) {

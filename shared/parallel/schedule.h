@@ -14,6 +14,11 @@ static inline bool gt_splits_backward(const gt_layout *layout) {
     return layout->schedule >= GT_ZB_1P;
 }
 
+/* Whether a later stage may still be finishing one step while the first begins the next. */
+static inline bool gt_overlaps_steps(const gt_layout *layout) {
+    return layout->schedule >= GT_ZB_2P;
+}
+
 /* That each stage runs in a step. */
 static inline size_t gt_schedule_length(const gt_layout *layout, int micro_batches) {
     return (size_t)layout->vpp * (size_t)micro_batches * (gt_splits_backward(layout) ? 3 : 2);

@@ -151,8 +151,8 @@ static int emit_transfer(const emission *e, gt_op_kind kind, gt_axis_name axis, 
 }
 
 /* The first and last stages swap their gradients of a tied weight, round the ends of the pipeline.
- */
-static void emit_update(const emission *e) {
+ * Gives the operation that receives the other's. */
+static int emit_tied_swap(const emission *e) {
     int stage = e->setup->stage, last = (int)e->layout->pp - 1;
     int micro_batch = (int)e->setup->step->strategy->accumulate - 1, received = GT_NO_OP;
     double bytes = gt_layer_at(e->model, e->model->count - 1)->tied.bytes.reduced;
@@ -166,6 +166,14 @@ static void emit_update(const emission *e) {
         gt_op_waits(e->program, received, e->program->last[GT_STREAM_COMPUTE]);
         emit_transfer(e, GT_OP_SEND, GT_AXIS_NEXT_STAGE, micro_batch, bytes);
     }
+    return received;
+}
+
+/* Where steps overlap, the update opens the program. A swap there would hold the first stage until
+ * the last had caught up, so it closes the program instead: the weight gradients that the last
+ * stage carries into the next step are then its layers', and not the head's. */
+static void emit_update(const emission *e) {
+    int received = gt_overlaps_steps(e->layout) ? GT_NO_OP : emit_tied_swap(e);
     gt_op_waits(e->program, gt_program_add(e->program, gt_stage_update(e->setup)), received);
 }
 
@@ -206,6 +214,8 @@ gt_status gt_emit_schedule(gt_program *program, const gt_stage_setup *setup, gt_
             (in_flight){.received = {GT_NO_OP, GT_NO_OP}, .first_deferred = GT_NO_BUFFER};
     for (int a = 0; status == GT_OK && program->status == GT_OK && a < actions->count; a++)
         emit_action(&e, &actions->items[a]);
+    if (status == GT_OK && gt_overlaps_steps(e.layout))
+        emit_tied_swap(&e);
     gt_pool_free(&pool);
     return status;
 }

@@ -25,9 +25,12 @@ gt_status gt_program_peak(const gt_program *program, gt_memory_peak *peak, gt_er
         count(&now, &program->buffers[b], 1);
         lifetimes[b] = (lifetime){.uses_left = 1, .alive = true};
     }
-    for (const gt_op *op = program->ops; op < program->ops + program->count; op++)
+    for (const gt_op *op = program->ops; op < program->ops + program->count; op++) {
+        if (op->scratch_bytes > now.largest_scratch_bytes)
+            now.largest_scratch_bytes = op->scratch_bytes;
         for (const gt_use *use = op->uses; use < op->uses + op->use_count; use++)
             lifetimes[use->buffer].uses_left++;
+    }
     for (*peak = now; now.op < program->count; now.op++) {
         const gt_op *op = &program->ops[now.op];
         for (const gt_use *use = op->uses; use < op->uses + op->use_count; use++) {

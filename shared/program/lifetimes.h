@@ -6,7 +6,8 @@
 
 typedef struct gt_memory_peak {
     double bytes, parts_bytes[GT_MEMORY_PARTS];
-    int op; /* at which it is reached */
+    double largest_scratch_bytes; /* of any one operation */
+    int op;                       /* at which it is reached */
 } gt_memory_peak;
 
 /* A GPU's allocator follows the order in which the host issues work, and so does this. */

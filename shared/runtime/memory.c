@@ -40,7 +40,9 @@ static gt_status find_fullest(const gt_scenario *scenario, const gt_step_program
                 .stage = stage,
                 .gpu = smallest_gpu(&scenario->cluster, programs->mesh.roles, stage)};
             GT_TRY(gt_program_peak(&programs->parts[part].roles[stage], &need.peak, error));
-            need.needed_bytes = gt_needed_bytes(&scenario->workload, need.peak.bytes);
+            need.needed_bytes =
+                gt_needed_bytes(&scenario->workload, need.peak.bytes) +
+                scenario->workload.language.stack.fragmentation * need.peak.largest_scratch_bytes;
             if (!fullest->gpu || need.needed_bytes / need.gpu->memory_bytes >
                                      fullest->needed_bytes / fullest->gpu->memory_bytes)
                 *fullest = need;

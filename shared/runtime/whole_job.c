@@ -61,9 +61,9 @@ static int64_t plans_hold_until(const gt_whole_job *job, int64_t *rounds) {
     int64_t step = job->done.steps, steady = codec_steady_steps(scenario, step);
     bool asynchronous =
         scenario->strategy.kind == GT_PARAMETER_SERVER; /* even in step, its first rounds differ */
-    *rounds = scenario->policy_count > 0 || asynchronous                             ? POLICY_ROUNDS
-              : scenario->conditions.jitter + scenario->conditions.length_jitter > 0 ? JITTER_ROUNDS
-                                                                                     : 1;
+    *rounds = scenario->policy_count > 0 || asynchronous ? POLICY_ROUNDS
+              : gt_compute_varies(&scenario->conditions) ? JITTER_ROUNDS
+                                                         : 1;
     for (const gt_policy_spec *spec = scenario->policies;
          spec < scenario->policies + scenario->policy_count; spec++) {
         int64_t own = INT64_MAX, trial_period = 0;

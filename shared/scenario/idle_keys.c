@@ -14,8 +14,13 @@ static void check_cluster(gt_scenario *scenario) {
     const gt_network *network = &cluster->network;
     const gt_fabric *fabric = &network->fabric;
     bool shares_a_node = cluster->endpoints > cluster->all_nodes, states_gpu_link = false;
-    for (int g = 0; g < cluster->group_count; g++)
-        states_gpu_link |= cluster->groups[g].states_gpu_link && !cluster->groups[g].machine[0];
+    bool idle_pcie = false;
+    for (const gt_node_group *g = cluster->groups; g < cluster->groups + cluster->group_count;
+         g++) {
+        states_gpu_link |= g->states_gpu_link && !g->machine[0];
+        idle_pcie |= g->pcie != GT_PCIE_HOST && (!shares_a_node || gt_is_nvlink(g->gpu_link_rate));
+    }
+    warn_if(scenario, idle_pcie, "pcie", "no two GPUs of such a node talk over PCIe");
     warn_if(scenario, !shares_a_node && states_gpu_link, "gpu_link", "each node has one GPU");
     warn_if(scenario, !shares_a_node && network->gpu_latency_s > 0, "gpu_latency",
             "each node has one GPU");

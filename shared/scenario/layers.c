@@ -89,11 +89,18 @@ static bool has_run_effects(const gt_cluster *cluster) {
 }
 
 /* The largest of n normal values is about sqrt(2 ln n) deviations above their mean. */
-double gt_slowest_rank_factor(const gt_scenario *scenario) {
+static double slowest_rank_factor(const gt_scenario *scenario) {
     if (!has_run_effects(&scenario->cluster) || scenario->workload.jitter > 0)
         return 1;
     double in_step = (double)scenario->cluster.ranks / (double)scenario->layout.islands;
     return 1 + scenario->workload.language.stack.rank_spread * sqrt(2 * log(in_step));
+}
+
+void gt_fit_layers_to_cluster(gt_layered_model *model, const gt_scenario *scenario) {
+    gt_layers_scale(model, slowest_rank_factor(scenario), 1);
+    /* Whatever the stack does, a stage goes on at once if its message fits the send buffer. */
+    model->overlaps_sends |=
+        model->activation_bytes <= scenario->cluster.network.transport.send_buffer_bytes;
 }
 
 static void slow_collectives(gt_cluster *cluster, const gt_software_stack *stack) {
@@ -115,7 +122,7 @@ gt_status gt_time_operators(gt_scenario *scenario, gt_error *error) {
     if (status == GT_OK)
         status = time_each_group(scenario, transformer, error);
     gt_transformer_destroy(transformer);
-    gt_layers_scale(workload->layered, gt_slowest_rank_factor(scenario), 1);
+    gt_fit_layers_to_cluster(workload->layered, scenario);
     slow_collectives(&scenario->cluster, &workload->language.stack);
     return status;
 }

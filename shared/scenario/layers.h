@@ -11,8 +11,9 @@ gt_training_setup gt_training_setup_of(const gt_scenario *scenario);
  * again after changing the stack. */
 gt_status gt_time_operators(gt_scenario *scenario, gt_error *error);
 
-/* How much longer the slowest of the job's healthy GPUs computes than a typical one. */
-double gt_slowest_rank_factor(const gt_scenario *scenario);
+/* Slows freshly timed layers to the slowest of the job's healthy GPUs, and notes whether the
+ * network's buffers take their sends. */
+void gt_fit_layers_to_cluster(gt_layered_model *model, const gt_scenario *scenario);
 
 /* Once the workload has its times and the compressor is known: keeps or makes the layers if the
  * step needs them, and drops them if it can follow the profile. `map` is the workload's. */

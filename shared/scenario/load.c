@@ -52,7 +52,7 @@ bool gt_scenario_part_at(size_t index, gt_scenario_part *part) {
         {"cluster.nodes[]", "Node groups", gt_node_options},
         {"cluster.network", "Network", gt_network_options},
         {"cluster.network.links[]", "Links between sites", gt_link_options},
-        {"workload", "Workload", gt_workload_options},
+        {"workload", "Workload, beside its list `length_factors`", gt_workload_options},
         {"workload", "Workload: a language model", gt_language_options},
         {"workload.architecture", "A transformer by its sizes", gt_architecture_options},
         {"workload.architecture", "Its family", gt_family_options},
@@ -129,6 +129,7 @@ static gt_status load_sections(gt_scenario *scenario, const gt_catalog *catalog,
     GT_TRY(gt_load_policies(scenario, node, error));
     GT_TRY(gt_read_child(yaml, root, "events", GT_YAML_LIST, &node, error));
     GT_TRY(gt_load_events(scenario, node, error));
+    GT_TRY(gt_load_length_factors(&scenario->conditions, gt_yaml_get(root, "workload"), error));
     gt_warn_of_idle_keys(scenario);
     return GT_OK;
 }

@@ -169,13 +169,15 @@ static void apply_latency(gt_network *network) {
 
 /* NCCL tunes every rank to the weakest node. */
 static gt_node_hardware weakest_node(const gt_cluster *cluster) {
-    gt_node_hardware node = {INFINITY, INFINITY, cluster->network.latency_s, 1024, 1024};
+    gt_node_hardware node = {INFINITY, INFINITY, cluster->network.latency_s,
+                             1024,     1024,     GT_PCIE_P2P};
     for (int g = 0; g < cluster->group_count; g++) {
         const gt_node_group *group = &cluster->groups[g];
         node.nic_rate = fmin(node.nic_rate, group->nic_rate);
         node.gpu_link_rate = fmin(node.gpu_link_rate, group->gpu_link_rate);
         node.nics = group->nics < node.nics ? (int)group->nics : node.nics;
         node.gpus = group->gpus < node.gpus ? (int)group->gpus : node.gpus;
+        node.pcie = group->pcie < (int)node.pcie ? (gt_pcie_path)group->pcie : node.pcie;
     }
     return node;
 }

@@ -23,6 +23,9 @@ const gt_option gt_node_options[] = {
     {"nics", GT_OPTION_INTEGER, NODE(nics), 1, 1024, "1", NULL, "NICs per node."},
     {"gpu_link", GT_OPTION_RATE, NODE(gpu_link_rate), 1, 1e18, NULL, NULL,
      "Speed of each GPU's link inside the node, in each direction; the GPU's own by default."},
+    {"pcie", GT_OPTION_CHOICE, NODE(pcie), 0, 0, "host", GT_PCIE_PATHS,
+     "Without NVLink: GPUs reach each other directly (`p2p`), through one CPU (`host`), or across "
+     "two `sockets`. `nvidia-smi topo -m` shows it."},
     {"nvlink_domain", GT_OPTION_INTEGER, NODE(nvlink_domain), 1, 1024, NULL, NULL,
      "GPUs, of consecutive nodes, that `gpu_link` joins: 72 in an NVL72 rack. One node's by "
      "default."},

@@ -73,6 +73,19 @@ static inline double gt_step_samples(const gt_scenario *scenario) {
            (double)(scenario->workload.batch * scenario->strategy.accumulate);
 }
 
+/* What unequal sequences multiply the compute of a rank's micro-batch by. Listed factors go to
+ * the first replica's micro-batches, then to the next replica's, and so on through the steps. */
+static inline double gt_length_factor(const gt_scenario *scenario, int rank, int64_t step,
+                                      int micro_batch) {
+    const gt_conditions *conditions = &scenario->conditions;
+    int replica = gt_replica_of(&scenario->layout, rank);
+    if (conditions->length_factor_count == 0)
+        return gt_conditions_length(conditions, replica, step, micro_batch);
+    uint64_t turn = (uint64_t)(step * gt_replica_count(&scenario->layout) + replica);
+    uint64_t index = turn * (uint64_t)scenario->strategy.accumulate + (uint64_t)micro_batch;
+    return conditions->length_factors[index % (uint64_t)conditions->length_factor_count];
+}
+
 /* Of the whole job. */
 static inline double gt_job_steps(const gt_scenario *scenario) {
     return ceil(scenario->budget.samples / gt_step_samples(scenario) * (1 - 1e-12));

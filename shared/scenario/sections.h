@@ -25,6 +25,8 @@ gt_status gt_make_equal_layers(gt_workload *workload, bool square, gt_error *err
 gt_status gt_load_compressor(gt_scenario *scenario, gt_yaml_node *map, gt_error *error);
 gt_status gt_load_policies(gt_scenario *scenario, gt_yaml_node *list, gt_error *error);
 gt_status gt_load_events(gt_scenario *scenario, gt_yaml_node *list, gt_error *error);
+gt_status gt_load_length_factors(gt_conditions *conditions, const gt_yaml_node *workload,
+                                 gt_error *error);
 
 /* Warns of keys that releases have accepted, and that change nothing in this scenario. */
 void gt_warn_of_idle_keys(gt_scenario *scenario);

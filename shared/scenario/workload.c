@@ -295,7 +295,7 @@ gt_status gt_load_workload(gt_scenario *scenario, const gt_catalog *catalog, gt_
                           {{gt_workload_options, workload, workload_unused},
                            {gt_language_options, &workload->language, language_unused},
                            {gt_train_options(), &workload->train, train_unused}},
-                          "timed_on|architecture|lora"};
+                          "timed_on|architecture|lora|length_factors"};
     workload->has_architecture = gt_yaml_get(map, "architecture");
     GT_TRY(locate_data(scenario, map, error));
     GT_TRY(locate_model(scenario, map, "model", error));

@@ -86,7 +86,8 @@ gt_status gt_fit_prior(const gt_samples *samples, gt_calibration *calibration, g
     gt_node_hardware node = {.nic_rate = fmin(USUAL_NIC_RATE, found.network_rate),
                              .nics =
                                  (int)fmax(1, fmin(16, ceil(found.network_rate / USUAL_NIC_RATE))),
-                             .gpus = (int)calibration->gpus};
+                             .gpus = (int)calibration->gpus,
+                             .pcie = GT_PCIE_HOST};
     GT_TRY(gt_catalogue_link_rate(calibration->gpu, &node.gpu_link_rate, error));
     if (strcasestr(samples->device, "PCIe"))
         node.gpu_link_rate = PCIE_RATE;

@@ -79,6 +79,12 @@ static json_t *object_at(json_t *object, const char *path) {
     return object_at(is_list ? gt_field_at(child, "items") : child, path);
 }
 
+/* A list of numbers that is too long for an option table's row. */
+static void add_list(json_t *root, const char *path, const char *key, const char *help) {
+    json_object_set_new(gt_field_at(object_at(root, path), "properties"), key,
+                        json_pack("{ss ss}", "type", "array", "description", help));
+}
+
 /* A library may bring any kind and any keys, so both are only suggested where one is named. */
 static void offer_kinds(json_t *object, json_t *kinds) {
     json_object_set_new(gt_field_at(object, "properties.kind"), "examples", kinds);
@@ -103,6 +109,9 @@ json_t *cli_scenario_schema(void) {
     json_object_set_new(gt_field_at(object_at(root, "sweep"), "properties"), "vary",
                         json_pack("{ss ss}", "type", "object", "description",
                                   "Lists or ranges of values, by key."));
+    add_list(root, "parallel", "layers", "The layers of each stage, or of each chunk.");
+    add_list(root, "workload", "length_factors",
+             "The relative compute of each micro-batch in turn, in place of `length_jitter`.");
     json_t *kinds[2] = {json_array(), json_array()};
     for (size_t i = 0; gt_compressor_at(i); i++) {
         add_options(object_at(root, "compressor"), gt_compressor_at(i)->options);

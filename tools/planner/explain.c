@@ -139,7 +139,7 @@ static void remove_slow_links(gt_scenario *scenario) {
 }
 
 static void even_out_sequences(gt_scenario *scenario) {
-    scenario->conditions.length_jitter = 0;
+    gt_conditions_even_lengths(&scenario->conditions);
 }
 
 static void even_out_stages(gt_scenario *scenario) {
@@ -171,7 +171,7 @@ static size_t choose_what_ifs(inquiry *q) {
         {"GPUs twice as fast", double_gpu_speed, true},
         {"no time to load data", remove_input, scenario->workload.input_s > 0},
         {"stages of equal work", even_out_stages, scenario->layout.pp > 1},
-        {"sequences of equal length", even_out_sequences, scenario->conditions.length_jitter > 0},
+        {"sequences of equal length", even_out_sequences, gt_lengths_vary(&scenario->conditions)},
         {"no pauses", remove_pauses, has_event(scenario, is_pause)},
         {"no slow GPU", remove_slow_gpus, has_event(scenario, is_slow_gpu)},
         {"no slow link", remove_slow_links, has_event(scenario, is_slow_link)}};

@@ -45,7 +45,7 @@ typedef struct search {
     gt_estimator estimator;
     gt_transformer *transformer;
     gt_layered_model *models; /* [2] of the inner part in hand: sharded, and as it is without */
-    double slowdown, capacity_bytes;
+    double capacity_bytes;
     candidates inner, trial, kept;
     double best_s, least_bytes, considered;
     bool short_of_memory;
@@ -100,7 +100,7 @@ static bool build_layers(search *s, const gt_job_shape *shape, bool sharded) {
         return false;
     gt_layers_of_transformer(&s->models[!sharded], s->transformer, &setup, &s->timer,
                              layout->tp_overlap && layout->sequence_parallel);
-    gt_layers_scale(&s->models[!sharded], s->slowdown, 1);
+    gt_fit_layers_to_cluster(&s->models[!sharded], s->base);
     return true;
 }
 
@@ -383,7 +383,7 @@ gt_status gt_search_layouts(const gt_plan_request *request, const gt_scenario *b
                 .base = base,
 
                 .architecture = &base->workload.language.architecture,
-                .slowdown = gt_slowest_rank_factor(base),
+
                 .best_s = INFINITY,
                 .least_bytes = INFINITY};
     gt_status status = run(&s, error);

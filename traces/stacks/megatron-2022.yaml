@@ -7,6 +7,7 @@ source: NVIDIA/Megatron-LM at 928a200, July 2022
 dropout: true                # arguments.py: both rates are 0.1 by default
 fp8_weight_bytes: 0
 dummy_gradients: false
+bf16_gradient_copies: true   # DeepSpeed at 06e39a5: runtime/bf16_optimizer.py
 loss: float32                # model/gpt_model.py and mpu/cross_entropy.py
 fused_rotary: false
 fp8_gather: false

@@ -9,6 +9,7 @@ gradient_bytes: 4
 reduce_bytes: 4
 fp8_weight_bytes: 2          # Transformer Engine caches a weight and its transpose; from memory
 reserved_share: 1%           # assumed: its buffers are flat, and its recipes expand segments
+fragmentation: 0
 dummy_gradients: true        # Transformer Engine's get_dummy_wgrad
 autocast: false
 vocab_multiple: 128          # --make-vocab-size-divisible-by

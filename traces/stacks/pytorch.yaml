@@ -16,7 +16,9 @@ fp8_weight_bytes: 0
 workspace: 64MiB             # assumed: cuBLAS takes 32 MiB for each of two threads
 runtime_memory: 2GiB         # assumed
 reserved_share: 5%           # see megatron.yaml
+fragmentation: 1.25          # fitted by tools/dev/model/fit_fragmentation.py
 dummy_gradients: false
+bf16_gradient_copies: false
 autocast: true
 dropout: false
 vocab_multiple: 1

@@ -5,6 +5,7 @@ name: torchtitan
 source: pytorch/torchtitan at d2a4904 and b5bcd76
 
 reduce_bytes: 4              # training.mixed_precision_reduce
+fragmentation: 0             # run_train.sh expands segments
 loss: fused                  # components/loss.py compiles it. At d2a4904 it was `eager`.
 fused_projections: false
 fused_activation: true       # each layer is compiled

@@ -122,6 +122,11 @@ def cluster_of(row: dict[str, str]) -> Json:
         node |= {"nic": row["nic"], "nics": int(row["nics"])}
     if "p5.48xlarge" in row["note"]:
         node["machine"] = "aws-p5.48xlarge"
+    inside = row["link_inside_node"]
+    if "2 EPYC" in inside or "across sockets" in inside:
+        node["pcie"] = "sockets"
+    elif "patched P2P" in inside:
+        node["pcie"] = "p2p"
     if row["transport"] == "nvlink":
         node["nvlink_domain"] = node["count"] * node["gpus"]
     return {"nodes": [node]}

@@ -1,7 +1,7 @@
 """ByteDance's three public traces of straggling pipelines, simulated from their operations' times.
 
-A scenario gets only summaries that a user could measure: each worker's mean pass, the spread of
-the micro-batches, and the time that each transfer takes once both ends are ready.
+A scenario gets each worker's mean pass, each micro-batch's compute over that mean, and the time
+that each kind of transfer takes once both ends are ready.
 """
 
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ CLOSING_SUMS = {
     "optimizer-clip-main-grad": "dp_rank",
 }
 LINK_RATE = 1e10  # any rate serves: sizes are chosen to give the recorded times
-SIMULATED_STEPS = 200
+
 
 
 @dataclass
@@ -34,11 +34,12 @@ TRACES = [
 ]
 
 
-def transfer_s(operations: Any, kind: str, group: str) -> float:
-    """From the arrival of the group's last member until the end."""
+def transfer_s(operations: Any, kind: str, group: str, with_stragglers: bool) -> float:
+    """From the arrival of the group's last member until the end. The median leaves out the slow."""
     rows = operations[operations.optype == kind].assign(end=lambda op: op.start_ts + op.duration)
     groups = rows.groupby(["step", group, "seq_id"])
-    return float((groups.end.max() - groups.start_ts.max()).median())
+    times = groups.end.max() - groups.start_ts.max()
+    return float(times.mean() if with_stragglers else times.median())
 
 
 def scenario_of(operations: Any, with_stragglers: bool) -> Json:
@@ -47,12 +48,12 @@ def scenario_of(operations: Any, with_stragglers: bool) -> Json:
     forward_s, backward_s = (passes[passes.optype == kind].duration.mean() for kind in PASSES)
     sends = operations[operations.optype == "backward-send"]
     reduction_s = sum(
-        transfer_s(operations, kind, "stage")
+        transfer_s(operations, kind, "stage", with_stragglers)
         for kind in ("grads-reduce-scatter", "params-all-gather")
     )
     # The small sums that end a step wait for each other, as the update does.
     update_s = operations[operations.optype == "optimizer"].duration.mean() + sum(
-        transfer_s(operations, kind, group) for kind, group in CLOSING_SUMS.items()
+        transfer_s(operations, kind, group, with_stragglers) for kind, group in CLOSING_SUMS.items()
     )
     gradient_bytes = stages * reduction_s * LINK_RATE * replicas / (2 * (replicas - 1))
     workload = {
@@ -67,13 +68,14 @@ def scenario_of(operations: Any, with_stragglers: bool) -> Json:
     if with_stragglers:
         work = passes.groupby(["stage", "dp_rank", "step", "mb_id"]).duration.sum()
         by_worker = work.groupby(["stage", "dp_rank"])
-        workload["length_jitter"] = f"{100 * (work / by_worker.transform('mean')).std()}%"
+        lengths = (work / by_worker.transform("mean")).groupby(["step", "dp_rank", "mb_id"])
+        workload["length_factors"] = lengths.mean().tolist()
         events = [
             {"kind": "slowdown", "rank": int(stage * replicas + replica), "factor": float(factor)}
             for (stage, replica), factor in (by_worker.mean() / work.mean()).items()
         ]
     return {
-        "steps": SIMULATED_STEPS,
+        "steps": operations.step.nunique(),
         "cluster": {
             "nodes": [{"count": stages * replicas, "nic": f"{8 * LINK_RATE / 1e9}Gbps"}],
             "network": {"transport": "ideal", "latency": "0s"},
