@@ -4,6 +4,7 @@
 #include "base/units.h"
 
 #include <stdlib.h>
+#include <sys/mman.h>
 
 static void clear_ops(gt_program *program) {
     program->count = 0;
@@ -26,12 +27,26 @@ void gt_program_free(gt_program *program) {
     *program = (gt_program){0};
 }
 
+/* A long pipeline's programs take a gigabyte, and faulting that in by small pages takes as long as
+ * simulating it. The advice covers the allocation's first page too, so that realloc can move it
+ * whole. */
+static void prefer_huge_pages(char *items, size_t bytes) {
+    enum { PAGE_BYTES = 4096, LARGE_BYTES = 2 << 20 };
+    size_t lead = (uintptr_t)items % PAGE_BYTES;
+    if (items && bytes >= LARGE_BYTES)
+        madvise(items - lead, lead + bytes, MADV_HUGEPAGE);
+}
+
 /* The array with room for one more item, or as it was after a failure. */
-static void *grow(gt_program *program, void *items, int count, int *capacity, size_t item_bytes) {
+static void *grow(gt_program *program, void *items, int count, int expected, int *capacity,
+                  size_t item_bytes) {
     if (program->status != GT_OK || count < *capacity)
         return items;
     int larger = *capacity ? 2 * *capacity : 16;
+    while (larger < expected)
+        larger *= 2;
     void *grown = larger <= GT_MAX_OPS ? realloc(items, (size_t)larger * item_bytes) : NULL;
+    prefer_huge_pages(grown, (size_t)larger * item_bytes);
     if (grown)
         *capacity = larger;
     else
@@ -40,7 +55,8 @@ static void *grow(gt_program *program, void *items, int count, int *capacity, si
 }
 
 int gt_program_add(gt_program *program, gt_op op) {
-    program->ops = grow(program, program->ops, program->count, &program->capacity, sizeof op);
+    program->ops = grow(program, program->ops, program->count, program->expected_count,
+                        &program->capacity, sizeof op);
     if (program->status != GT_OK)
         return GT_NO_OP;
     if (op.kind == GT_OP_RECEIVE)
@@ -54,7 +70,7 @@ int gt_program_add(gt_program *program, gt_op op) {
 }
 
 int gt_program_add_buffer(gt_program *program, gt_buffer buffer) {
-    program->buffers = grow(program, program->buffers, program->buffer_count,
+    program->buffers = grow(program, program->buffers, program->buffer_count, 0,
                             &program->buffer_capacity, sizeof buffer);
     if (program->status != GT_OK || buffer.bytes == 0)
         return GT_NO_BUFFER;
@@ -169,16 +185,20 @@ gt_status gt_program_finish(gt_program *program, gt_error *error) {
         return GT_FAIL_MEMORY(error);
     for (int stream = 0; stream < GT_STREAMS; stream++)
         program->first[stream] = program->count;
-    for (int i = program->count; i-- > 0;) {
+    int latest[GT_STREAMS] = {0}, launches = 0;
+    for (int i = 0; i < program->count; i++) {
         gt_op *op = &program->ops[i];
-        op->next = program->first[op->stream];
-        program->first[op->stream] = i;
+        if (program->first[op->stream] == program->count)
+            program->first[op->stream] = i;
+        else
+            program->ops[latest[op->stream]].next = i;
+        latest[op->stream] = i;
+        op->next = program->count;
+        op->launch = launches;
+        launches += gt_op_communicates(op);
         for (int w = 0; w < op->wait_count; w++)
             program->ops[op->waits[w]].awaited = true;
     }
-    for (int i = 0, launches = 0; i < program->count;
-         launches += gt_op_communicates(&program->ops[i++]))
-        program->ops[i].launch = launches;
     return GT_OK;
 }
 

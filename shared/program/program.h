@@ -76,42 +76,44 @@ typedef struct gt_use {
 
 enum { GT_MAX_WAITS = 6, GT_MAX_USES = 8, GT_MAX_OPS = 1 << 22, GT_NO_OP = -1, GT_NO_BUFFER = -1 };
 
+/* A step may have millions, so the small fields are packed. */
 typedef struct gt_op {
-    gt_op_kind kind;
-    gt_task task;
-    int stream;
+    gt_op_kind kind : 8;
+    gt_task task : 8;
+    int stream : 8;
+    bool starts_pass : 1; /* the first operation of a micro-batch's forward or backward pass */
+    bool completes_buckets : 1; /* their gradient is ready after it; or for a reduction, has arrived
+                                 */
+    bool prefetched : 1;        /* GT_OP_INPUT: the loader began when the step did */
+    int step;                   /* from 0, in a program that spans several */
     const char *label;
-    int step; /* from 0, in a program that spans several */
     int micro_batch;
     int bucket, bucket_count; /* the buckets that it works on, if any */
     int part, index;          /* which part of its task it is, and which repeat of that part */
     int group;                /* of weights, which its buckets belong to */
     int layer;                /* the first that it works on, in a model of layers */
     int fused; /* how many more like it it stands for; its time and wire bytes count them all */
-    bool starts_pass;       /* the first operation of a micro-batch's forward or backward pass */
-    bool completes_buckets; /* their gradient is ready after it; or for a reduction, has arrived */
-    bool prefetched;        /* GT_OP_INPUT: the loader began when the step did */
 
     double seconds; /* on a rank of pace 1, at the scenario's batch */
     double flops, memory_traffic_bytes;
     double scratch_bytes; /* activations that live only while it runs */
 
-    gt_axis_name axis;
-    gt_collective_kind collective;
-    gt_algorithm algorithm;
+    gt_axis_name axis : 8;
+    gt_collective_kind collective : 8;
+    gt_algorithm algorithm : 8;
+    bool untimed; /* as a gt_collective's */
     int root;
-    bool untimed;      /* as a gt_collective's */
     double bytes;      /* the whole buffer's, or for payloads one payload's */
     double wire_bytes; /* that a member sends, on average */
 
-    int wait_count, waits[GT_MAX_WAITS];
-    int use_count;
+    int waits[GT_MAX_WAITS];
     gt_use uses[GT_MAX_USES];
+    uint8_t wait_count, use_count;
 
     /* gt_program_finish fills these. */
+    bool awaited;
     int next;   /* on its stream; past the last operation if there is none */
     int launch; /* how many operations before it communicate */
-    bool awaited;
 } gt_op;
 
 /* Start from zero. Building it again reuses its memory. */
@@ -123,7 +125,8 @@ typedef struct gt_program {
     double payload_bytes;                    /* of the step's encoded gradient */
     uint64_t revision;                       /* counts its builds */
 
-    gt_status status; /* the first failure of this build */
+    int expected_count; /* optional: room for so many operations is taken at once */
+    gt_status status;   /* the first failure of this build */
     int capacity, buffer_capacity;
     gt_op *previous; /* during a pass: the operations before it */
     int previous_capacity;

@@ -30,6 +30,7 @@ gt_status gt_stages_build(gt_stages *stages, gt_stage_program which, const gt_st
     double operations = 0;
     for (; own.stage < stages->partition.layout->pp; own.stage++) {
         gt_program *program = &stages->programs[which][own.stage];
+        program->expected_count = own.stage > 0 ? program[-1].count : 0;
         GT_TRY(gt_build_stage_step(program, &own, error));
         if ((operations += program->count) > GT_MAX_OPS)
             return gt_fail_too_many_ops(error);
