@@ -144,8 +144,12 @@ static void colour_by_network(folding *f) {
                 continue;
             gt_group_assign_axis(&f->group, *axis, rank, f->submission->member);
             uint64_t shape = shape_of(&f->group);
-            for (int m = 0; m < (axis->shift ? 1 : f->group.count); m++)
-                f->colours[f->group.ranks[m]] = gt_combine64(f->colours[f->group.ranks[m]], shape);
+            for (int m = 0; m < (axis->shift ? 1 : f->group.count); m++) {
+                /* The members of a node divide its traffic, so fewer of them load each NIC more. */
+                const int *node = &f->group.node_start[f->group.node_index[m]];
+                uint64_t *colour = &f->colours[f->group.ranks[m]];
+                *colour = gt_combine64(*colour, shape + (uint64_t)(node[1] - node[0]));
+            }
         }
     }
 }
