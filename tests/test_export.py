@@ -29,7 +29,7 @@ CASES = [
         {"tp": 8, "pp": 8, "vpp": 8, "zero": 1} | SP,
         {"model": "llama3-405b", "recompute": "full", "precision": "fp8"},
     ),
-    ("megatron", {"tp": 2, "zero": 3}, {}),
+    ("megatron", {"tp": 2, "zero": 3}, {"recompute": "full", "recompute_layers": 30}),
     ("megatron", {"pp": 4, "ep": 16, "zero": 1}, {"model": "deepseek-v3"}),
     ("megatron", {"ep": 8, "zero": 1, "shard": 32}, {"model": "gpt-oss-20b"}),
     (
@@ -72,6 +72,7 @@ def test_the_frameworks_own_parser_gives_back_the_layout(gradtwin, framework, pa
         gradtwin.json("sim", "scenario.yaml"),
     )
     ours = result["parallel"] | {"batch": 2, "global_batch": 256, "recompute": result["recompute"]}
+    ours["recompute_layers"] = workload.get("recompute_layers")
     assert understood == {key: ours[key] for key in understood}
 
 
@@ -119,6 +120,10 @@ def test_deepspeeds_batches_multiply_out(gradtwin):
         ),
         ("torchtitan", {"zero": 1}, {}, "parallel.zero"),
         ("torchtitan", {"zero": 3}, {"precision": "fp16"}, "workload.precision"),
+        *(
+            (name, {"zero": 3}, {"recompute": "full", "recompute_layers": 3}, "workload.recompute_layers")
+            for name in ("torchtitan", "deepspeed")
+        ),
         ("deepspeed", {"cp": 2}, {}, "parallel.cp"),
         ("deepspeed", {"pp": 2, "zero": 3}, {}, "parallel.zero"),
     ],

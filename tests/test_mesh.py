@@ -373,6 +373,31 @@ def test_fragmentation_follows_the_largest_passing_tensors(gradtwin):
     assert needed_bytes(1.5) - needed_bytes(0) == pytest.approx(1.5 * 2 * 4 * logits, rel=0.01)
 
 
+@pytest.mark.parametrize("parallel", [{"zero": 3}, {"pp": 2}, {"pp": 2, "vpp": 2}])
+def test_each_recomputed_layer_takes_its_share_of_the_time_and_the_memory(gradtwin, parallel):
+    def figures(**keys):
+        scenario = transformer(
+            1, 2, {"layers": 16}, workload={"batch": 8} | keys, parallel=parallel
+        )
+        result = gradtwin.sim(merged(scenario, cluster={"network": {"transport": "ideal"}}))
+        return result["breakdown_s"]["compute"], result["memory"]["peak_bytes"]
+
+    chunk = 16 // parallel.get("pp", 1) // parallel.get("vpp", 1)
+    none, full = figures(), figures(recompute="full")
+    quarter, half, every = (
+        figures(recompute="full", recompute_layers=chunk // n) for n in (4, 2, 1)
+    )
+    assert every == full
+    assert quarter[0] == pytest.approx(0.75 * none[0] + 0.25 * full[0], rel=1e-6)
+    assert none[1] - half[1] == pytest.approx(2 * (none[1] - quarter[1]), rel=1e-6)
+    assert none[1] > quarter[1] > half[1] > full[1]
+
+
+def test_a_count_of_recomputed_layers_needs_full_recomputation(gradtwin):
+    scenario = transformer(1, 2, workload={"recompute_layers": 2})
+    assert "needs recompute: full" in gradtwin("sim", gradtwin.write(scenario), status=2).stderr
+
+
 def test_explain_prices_each_straggler_apart(gradtwin):
     slow = {"kind": "slowdown", "rank": 3, "factor": 2}
     scenario = pipeline(

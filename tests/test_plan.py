@@ -141,6 +141,18 @@ def test_each_plan_fits_and_sim_gives_its_figures(gradtwin):
     assert [entry["tie"] for entry in plans[1:]] == [time <= 1.04 * times[0] for time in times[1:]]
 
 
+def test_the_plan_recomputes_the_fewest_layers_that_fit(gradtwin):
+    layout = {"tp": 1, "cp": 1, "pp": 1, "zero": 3, "shard": 16}
+    scenario = merged(JOB, parallel=layout, workload={"batch": 4})
+    best = plan(gradtwin, scenario, "-o", "best.yaml")["plans"][0]
+    count = best["set"]["workload.recompute_layers"]
+    fewer = gradtwin.json("sim", "best.yaml", "--set", f"workload.recompute_layers={count - 1}")
+    every = gradtwin.json("sim", "best.yaml", "--set", "workload.recompute_layers=null")
+    assert (best["result"]["memory"]["fits"], fewer["memory"]["fits"]) == (True, False)
+    assert step_s(best["result"]) < 0.9 * step_s(every)
+    assert gradtwin.json("plan", "best.yaml")["plans"][0]["result"] == best["result"]
+
+
 def test_the_answer_does_not_depend_on_the_number_of_cores(gradtwin):
     scenario = merged(JOB, **SMALL)
     assert plan(gradtwin, scenario, "--jobs", 1) == plan(gradtwin, scenario, "--jobs", 3)

@@ -31,8 +31,9 @@ SETTINGS = {
     "dct": {"keep": "2.5%"},
 }
 BOTH = ["like_ddp", "compressors", "resume", "results", "refusals", "trainer_like_ddp"]
+RELEASED = ["released", "released_2"]  # states of each version
 CASES = {
-    2: [*BOTH, "loss_scaling", "overlap", "capture", "released", "accelerated", "callback"],
+    2: [*BOTH, "loss_scaling", "overlap", "capture", *RELEASED, "accelerated", "callback"],
     3: [*BOTH, "straggler", "rebalance"],
     4: [
         *["like_fsdp", "sharded_compressors", "sharded_results", "sharded_refusals", "compiled"],
@@ -140,8 +141,9 @@ def test_a_resumed_job_matches_an_unbroken_one(job):
         assert seen["resumed"] == seen["unbroken"] != seen["forgetful"], name
 
 
-def test_a_released_state_still_loads(two):
-    first, second = two["released"]
+@pytest.mark.parametrize("case", RELEASED)
+def test_a_released_state_still_loads(two, case):
+    first, second = two[case]
     assert first == second
     assert (first["kept"], first["steps"]) == (True, 5)
 

@@ -85,7 +85,7 @@ static void scale_segments(gt_segments *segments, double factor) {
 }
 
 void gt_layers_scale(gt_layered_model *model, double passes, double update) {
-    for (gt_layer *layer = model->kinds; layer < model->kinds + GT_BLOCK_KINDS; layer++) {
+    for (gt_layer *layer = model->kinds; layer < model->kinds + GT_MODEL_KINDS; layer++) {
         for (gt_layer_pass *pass = layer->passes; pass < layer->passes + GT_PASSES; pass++) {
             scale_segments(&pass->in_order, passes);
             scale_segments(&pass->fused, passes);

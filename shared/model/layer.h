@@ -64,11 +64,14 @@ typedef struct gt_layer {
     int shape_counts[GT_WEIGHT_GROUPS];
 } gt_layer;
 
+/* Where only some layers are recomputed, the others have their block's kind plus GT_KEPT. */
+enum { GT_KEPT = GT_BLOCK_KINDS, GT_MODEL_KINDS = GT_KEPT + GT_LAYER_KINDS };
+
 typedef struct gt_layered_model {
     int count;     /* with the embedding and the head */
     bool has_ends; /* it has those two */
     unsigned char kind_of[GT_MAX_LAYERS + 2];
-    gt_layer kinds[GT_BLOCK_KINDS];
+    gt_layer kinds[GT_MODEL_KINDS];
 
     double activation_bytes;            /* that a rank passes from one layer to the next */
     double weight_bytes, reduced_bytes; /* of one value, as it is gathered and as it is reduced */

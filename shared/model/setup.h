@@ -22,8 +22,9 @@ typedef struct gt_training_setup {
     gt_precision precision;  /* fp8 is for the layers' products; the rest is then bf16 */
     gt_attention_kind attention;
     gt_recompute recompute;
-    int64_t lora_rank;  /* above 0, only adapters train: one on each dense matrix of a layer */
-    int64_t tp, cp, ep; /* 1 where the axis is not used */
+    bool keeps_some_layers; /* which `recompute` then leaves alone */
+    int64_t lora_rank;      /* above 0, only adapters train: one on each dense matrix of a layer */
+    int64_t tp, cp, ep;     /* 1 where the axis is not used */
     bool sequence_parallel;
     bool sharded;            /* ZeRO or a pipeline divides the model, which rules out autocast */
     double expert_imbalance; /* this rank's experts get this share more than an even load */

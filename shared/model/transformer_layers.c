@@ -203,18 +203,15 @@ static void describe_whole(gt_layered_model *model, const gt_training_setup *set
     model->scatters_sends = stack->scatter_sends && setup->tp > 1 && !setup->sequence_parallel;
 }
 
-void gt_layers_of_transformer(gt_layered_model *model, const gt_transformer *transformer,
-                              const gt_training_setup *setup, const gt_operator_timer *timer,
-                              bool tp_overlap) {
-    model->count = (int)gt_transformer_length(transformer);
-    model->has_ends = true;
-    for (int layer = 0; layer < model->count; layer++)
-        model->kind_of[layer] = (unsigned char)gt_transformer_kind(transformer, layer);
-    for (int kind = 0; kind < GT_BLOCK_KINDS; kind++) {
+/* Fills `layers` for the blocks whose kinds are under `end`. */
+static void describe_blocks(gt_layer *layers, int end, const gt_transformer *transformer,
+                            const gt_training_setup *setup, const gt_operator_timer *timer,
+                            bool tp_overlap) {
+    for (int kind = 0; kind < end; kind++) {
         if (transformer->counts[kind] == 0)
             continue;
         const gt_block *block = &transformer->blocks[kind];
-        gt_layer *layer = &model->kinds[kind];
+        gt_layer *layer = &layers[kind];
         cutting c = {.block = block, .setup = setup, .tp_overlap = tp_overlap};
         for (int o = 0; o < block->operator_count; o++)
             c.seconds[o] = gt_time_in_block_s(timer, block, o);
@@ -223,6 +220,25 @@ void gt_layers_of_transformer(gt_layered_model *model, const gt_transformer *tra
         size_weights(layer, block, setup, timer);
         size_activations(layer, block);
     }
+}
+
+gt_status gt_layers_of_transformer(gt_layered_model *model, gt_transformer *transformer,
+                                   const gt_architecture *architecture,
+                                   const gt_training_setup *setup, const gt_operator_timer *timer,
+                                   bool tp_overlap, gt_error *error) {
+    if (setup->keeps_some_layers) {
+        gt_training_setup keeping = *setup;
+        keeping.recompute = GT_RECOMPUTE_NONE;
+        GT_TRY(gt_transformer_build(transformer, architecture, &keeping, error));
+        describe_blocks(model->kinds + GT_KEPT, GT_LAYER_KINDS, transformer, &keeping, timer,
+                        tp_overlap);
+    }
+    GT_TRY(gt_transformer_build(transformer, architecture, setup, error));
+    describe_blocks(model->kinds, GT_BLOCK_KINDS, transformer, setup, timer, tp_overlap);
+    model->count = (int)gt_transformer_length(transformer);
+    model->has_ends = true;
+    for (int layer = 0; layer < model->count; layer++)
+        model->kind_of[layer] = (unsigned char)gt_transformer_kind(transformer, layer);
     /* Autograd sums a tied weight's two gradients into a third. */
     double tied_bytes = model->kinds[GT_HEAD_BLOCK].tied_gradient_bytes;
     gt_layer *embedding = &model->kinds[GT_EMBEDDING_BLOCK];
@@ -234,4 +250,5 @@ void gt_layers_of_transformer(gt_layered_model *model, const gt_transformer *tra
     model->activation_bytes = tensor_bytes(first, first->output);
     model->workspace_bytes = transformer->workspace_bytes;
     describe_whole(model, setup, timer);
+    return GT_OK;
 }

@@ -5,11 +5,12 @@
 #include "model/layer.h"
 #include "model/timing.h"
 
-/* `transformer` has been built for `setup`. With `tp_overlap`, tensor parallelism's collectives are
- * cut up to run beside their products. */
-void gt_layers_of_transformer(gt_layered_model *model, const gt_transformer *transformer,
-                              const gt_training_setup *setup, const gt_operator_timer *timer,
-                              bool tp_overlap);
+/* Builds `transformer` for `setup`, and times its blocks. With `tp_overlap`, tensor parallelism's
+ * collectives are cut up to run beside their products. */
+gt_status gt_layers_of_transformer(gt_layered_model *model, gt_transformer *transformer,
+                                   const gt_architecture *architecture,
+                                   const gt_training_setup *setup, const gt_operator_timer *timer,
+                                   bool tp_overlap, gt_error *error);
 
 /* Of the block's operator with this index. */
 bool gt_is_in_pass(const gt_block *block, int index, gt_pass_kind pass);

@@ -12,6 +12,7 @@ typedef struct gt_language_model {
     gt_software_stack stack;
     char stack_source[GT_TEXT_MAX];
     int attention, recompute;
+    int64_t recompute_layers; /* of each chunk; 0 for all */
     int64_t lora_rank;
     double parameters;
     double sample_flops; /* of both passes, as MFU counts them */

@@ -270,8 +270,8 @@ gt_step_estimate gt_estimate_step(gt_estimator *estimator, const gt_layered_mode
                     .mesh = gt_mesh_of(layout),
                     .reduces_each = layout->zero >= 2 && !strategy->reduces_once,
                     .micro_batches = (double)strategy->accumulate};
-    cost kinds[GT_BLOCK_KINDS], stages[GT_MAX_CHUNKS], whole = {0};
-    bool known[GT_BLOCK_KINDS] = {0};
+    cost kinds[GT_MODEL_KINDS], stages[GT_MAX_CHUNKS], whole = {0};
+    bool known[GT_MODEL_KINDS] = {0};
     int chunks = (int)(layout->pp * layout->vpp), ends = model->has_ends;
     stages[0] = (cost){.seconds[GT_PASS_FORWARD] = model->micro_batch_s * (double)layout->vpp};
     for (int stage = 1; stage < layout->pp; stage++)
@@ -317,13 +317,13 @@ double gt_least_micro_batch_s(gt_estimator *estimator, const gt_layered_model *m
                               const gt_layout *layout) {
     estimation e = {
         .model = model, .layout = layout, .estimator = estimator, .mesh = gt_mesh_of(layout)};
-    double counts[GT_BLOCK_KINDS] = {0}, seconds = 0;
+    double counts[GT_MODEL_KINDS] = {0}, seconds = 0;
     e.pace = INFINITY;
     for (int span = 0; span < estimator->span_count; span++)
         e.pace = fmin(e.pace, estimator->spans[span].pace);
     for (int layer = 0; layer < model->count; layer++)
         counts[model->kind_of[layer]]++;
-    for (int kind = 0; kind < GT_BLOCK_KINDS; kind++)
+    for (int kind = 0; kind < GT_MODEL_KINDS; kind++)
         for (gt_pass_kind pass = GT_PASS_FORWARD; counts[kind] > 0 && pass <= GT_PASS_BACKWARD;
              pass++)
             seconds += counts[kind] * pass_s(&e, &model->kinds[kind].passes[pass].fused);

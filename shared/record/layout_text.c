@@ -41,5 +41,10 @@ gt_layout_words gt_layout_text(const json_t *result) {
     add_if(&words, 1, ", batch %.0f", gt_field(result, "batch"));
     add_if(&words, recompute[0] && strcmp(recompute, "none") != 0, ", %.20s recomputation",
            recompute);
+    double layers = gt_field(result, "recompute_layers");
+    add_if(&words, layers > 0, " of %.0f layer%s%s", layers, layers > 1 ? "s" : "",
+           gt_field(layout, "vpp") > 1 ? " a chunk"
+           : pp > 1                    ? " a stage"
+                                       : "");
     return words;
 }

@@ -21,7 +21,10 @@ static bool more_sharding(gt_job_shape *shape) {
 }
 
 static bool more_recomputation(gt_job_shape *shape) {
-    return ++shape->recompute <= GT_RECOMPUTE_FULL;
+    if (shape->recompute_layers == 0)
+        return ++shape->recompute <= GT_RECOMPUTE_FULL;
+    shape->recompute_layers = 0;
+    return true;
 }
 
 static bool more_tensor_parallelism(gt_job_shape *shape) {
@@ -62,6 +65,8 @@ static json_t *changes_between(const gt_scenario *scenario, const gt_job_shape *
         gt_variant_set(sets, "workload.batch=%lld", (long long)to->batch);
     if (to->recompute != from.recompute)
         gt_variant_set(sets, "workload.recompute=%s", RECOMPUTE[to->recompute]);
+    if (to->recompute_layers != from.recompute_layers)
+        gt_variant_set(sets, "workload.recompute_layers=null");
     if (to->layout.zero != from.layout.zero)
         gt_variant_set(sets, "%s=%lld",
                        gt_yaml_get(strategy, "stage") ? "strategy.stage" : "parallel.zero",

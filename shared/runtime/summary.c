@@ -90,6 +90,9 @@ static json_t *describe(const gt_scenario *scenario, bool own_speed, bool simula
                                                       "precision", precision, "stack",
                                                       gt_json_text(workload->language.stack.name),
                                                       "sequence", (json_int_t)workload->sequence));
+        if (workload->language.recompute_layers > 0)
+            json_object_set_new(description, "recompute_layers",
+                                json_integer(workload->language.recompute_layers));
     }
     if (simulated && gt_fuses_layers(scenario))
         json_object_set_new(description, "layers_fused", json_true());

@@ -23,6 +23,8 @@ const gt_option gt_language_options[] = {
     {"recompute", GT_OPTION_CHOICE, LANGUAGE(recompute), 0, 0, "none", GT_RECOMPUTE_KINDS,
      "What the backward pass computes again to save memory: the attention core, or each whole "
      "layer."},
+    {"recompute_layers", GT_OPTION_INTEGER, LANGUAGE(recompute_layers), 1, GT_MAX_LAYERS, NULL,
+     NULL, "With `recompute: full`: only this many layers, at the start of each stage or chunk."},
     {0}};
 
 const gt_option gt_lora_options[] = {

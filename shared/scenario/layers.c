@@ -6,6 +6,7 @@
 #include "model/equal_layers.h"
 #include "model/estimate.h"
 #include "model/transformer_layers.h"
+#include "parallel/recomputation.h"
 #include "scenario/timed_on.h"
 
 #include <math.h>
@@ -21,6 +22,7 @@ gt_training_setup gt_training_setup_of(const gt_scenario *scenario) {
                                .precision = workload->precision,
                                .attention = workload->language.attention,
                                .recompute = workload->language.recompute,
+                               .keeps_some_layers = workload->language.recompute_layers > 0,
                                .lora_rank = workload->language.lora_rank,
                                .tp = layout->tp,
                                .cp = layout->cp,
@@ -31,15 +33,20 @@ gt_training_setup gt_training_setup_of(const gt_scenario *scenario) {
 }
 
 static gt_status time_on(const gt_scenario *scenario, const gt_gpu *gpu,
-                         const gt_transformer *transformer, const gt_training_setup *setup,
+                         gt_transformer *transformer, const gt_training_setup *setup,
                          gt_error *error) {
     gt_operator_timer timer;
     if (gpu->tflops[setup->precision] == 0)
         return GT_FAIL(error, GT_ERR_INPUT, "%.60s has no %s arithmetic", gpu->name,
                        gt_precision_name(setup->precision).text);
     GT_TRY(gt_timer_init(&timer, gpu, setup->stack, error));
-    gt_layers_of_transformer(scenario->workload.layered, transformer, setup, &timer,
-                             scenario->layout.tp_overlap && setup->sequence_parallel);
+    const gt_language_model *language = &scenario->workload.language;
+    gt_layered_model *model = scenario->workload.layered;
+    GT_TRY(gt_layers_of_transformer(model, transformer, &language->architecture, setup, &timer,
+                                    scenario->layout.tp_overlap && setup->sequence_parallel,
+                                    error));
+    if (setup->keeps_some_layers)
+        gt_recompute_first_layers(model, &scenario->layout, language->recompute_layers);
     return GT_OK;
 }
 
@@ -53,7 +60,7 @@ static gt_status time_whole_model(gt_scenario *scenario, gt_transformer *transfo
     gt_training_setup whole = gt_training_setup_of(scenario);
     whole.tp = whole.cp = whole.ep = 1;
     whole.sequence_parallel = false;
-    GT_TRY(gt_transformer_build(transformer, &workload->language.architecture, &whole, error));
+
     GT_TRY(time_on(scenario, &scenario->cluster.groups->gpu, transformer, &whole, error));
     workload->forward_s = gt_layers_pass_s(workload->layered, GT_PASS_FORWARD);
     workload->backward_s = gt_layers_pass_s(workload->layered, GT_PASS_BACKWARD);
@@ -67,8 +74,7 @@ static gt_status time_each_group(gt_scenario *scenario, gt_transformer *transfor
                                  gt_error *error) {
     gt_node_group *groups = scenario->cluster.groups;
     gt_training_setup setup = gt_training_setup_of(scenario);
-    GT_TRY(gt_transformer_build(transformer, &scenario->workload.language.architecture, &setup,
-                                error));
+
     for (int g = scenario->cluster.group_count; g-- > 0;) {
         bool as_next = g + 1 < scenario->cluster.group_count &&
                        strcmp(groups[g].gpu.name, groups[g + 1].gpu.name) == 0;

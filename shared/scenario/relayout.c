@@ -9,7 +9,8 @@
 gt_job_shape gt_shape_of(const gt_scenario *scenario) {
     gt_job_shape shape = {.layout = scenario->layout,
                           .batch = scenario->workload.batch,
-                          .recompute = scenario->workload.language.recompute};
+                          .recompute = scenario->workload.language.recompute,
+                          .recompute_layers = scenario->workload.language.recompute_layers};
     if (shape.layout.shard == shape.layout.dp * shape.layout.cp)
         shape.layout.shard = 0;
     return shape;
@@ -35,6 +36,7 @@ gt_status gt_reshape(const gt_scenario *scenario, const gt_job_shape *shape, int
     copy->strategy.accumulate = samples / each;
     copy->workload.batch = shape->batch;
     copy->workload.language.recompute = shape->recompute;
+    copy->workload.language.recompute_layers = shape->recompute_layers;
     if (copy->strategy.kind != GT_LOCAL_SGD) {
         copy->strategy.kind = layout->zero > 0 ? GT_SHARDED : GT_ALLREDUCE;
         copy->strategy.stage = layout->zero;

@@ -9,6 +9,7 @@ typedef struct gt_job_shape {
     gt_layout layout; /* dp is ignored; a shard of 0 means all of dp · cp */
     int64_t batch;
     int recompute;
+    int64_t recompute_layers; /* of each chunk; 0 for all */
 } gt_job_shape;
 
 gt_job_shape gt_shape_of(const gt_scenario *scenario);

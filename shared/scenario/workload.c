@@ -62,10 +62,13 @@ const gt_option gt_workload_options[] = {
     {0}};
 
 static const char *language_unused(const void *config, const gt_yaml_node *map, const char *key) {
-    (void)map, (void)key;
+    (void)map;
     const gt_workload *workload =
         (const gt_workload *)((const char *)config - offsetof(gt_workload, language));
-    return workload->has_architecture ? NULL : "it needs a language model's architecture";
+    if (!workload->has_architecture)
+        return "it needs a language model's architecture";
+    bool recomputes = workload->language.recompute == GT_RECOMPUTE_FULL;
+    return !recomputes && strcmp(key, "recompute_layers") == 0 ? "it needs recompute: full" : NULL;
 }
 
 static const char *workload_unused(const void *config, const gt_yaml_node *map, const char *key) {

@@ -119,6 +119,20 @@ def released():
         return {"kept": kept, "steps": job.steps, "weights": digest(model)}
 
 
+def released_2():
+    """Saved after three steps. It holds its own error feedback, as a plain tensor."""
+    model = DDP(fresh())
+    changes = {"compressor.kind": "topk", "policies": [{"kind": "schedule", "warmup": 6}]}
+    state = torch.load(RELEASE / f"pytorch-2/state-{RANK}.pt", weights_only=True)
+    key = f"rank {RANK} of a job with as many ranks"
+    stored = dict(state[key])["error_feedback"].clone()
+    with attach(model, changes) as job:
+        job.load_state_dict(state)
+        kept = torch.equal(dict(job.state_dict()[key])["error_feedback"], stored)
+        train(model, range(3, 5))
+        return {"kept": kept and bool(stored.any()), "steps": job.steps, "weights": digest(model)}
+
+
 def loss_scaling():
     """The scale is a power of two, so following it exactly makes its start irrelevant."""
     seen = {}

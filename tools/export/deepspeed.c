@@ -12,6 +12,8 @@ static gt_missing_setting lacks(const gt_scenario *scenario, const gt_job_shape 
                 "this precision");
     GT_LACKS_IF(shape->recompute == GT_RECOMPUTE_SELECTIVE, "workload.recompute",
                 "recomputing the attention core alone");
+    GT_LACKS_IF(shape->recompute_layers != 0, "workload.recompute_layers",
+                "recomputing only the first layers");
     GT_LACKS_IF(layout->cp > 1, "parallel.cp", "context parallelism in a ring");
     GT_LACKS_IF(layout->ep > 1, "parallel.ep",
                 "expert parallelism, which the model's own code sets up");

@@ -159,8 +159,11 @@ static void write(const gt_scenario *scenario, FILE *stream, json_t *notes) {
     flag_if(stream, language->recompute == GT_RECOMPUTE_SELECTIVE,
             "recompute-granularity selective");
     flag_if(stream, language->recompute == GT_RECOMPUTE_FULL, "recompute-granularity full");
-    flag_if(stream, language->recompute == GT_RECOMPUTE_FULL, "recompute-method uniform");
-    flag_if(stream, language->recompute == GT_RECOMPUTE_FULL, "recompute-num-layers 1");
+    int64_t layers = language->recompute_layers;
+    flag_if(stream, language->recompute == GT_RECOMPUTE_FULL,
+            layers > 0 ? "recompute-method block" : "recompute-method uniform");
+    number_if(stream, language->recompute == GT_RECOMPUTE_FULL, "recompute-num-layers",
+              layers > 0 ? layers : 1);
     gt_warn(notes,
             "Start %d ranks. Add your data, tokenizer and optimiser, and constants that take no "
             "time, such as the rotary base.",

@@ -15,6 +15,8 @@ static gt_missing_setting lacks(const gt_scenario *scenario, const gt_job_shape 
                 "workload.precision", "this precision");
     GT_LACKS_IF(workload->language.attention == GT_ATTENTION_PLAIN, "workload.attention",
                 "plain attention");
+    GT_LACKS_IF(shape->recompute_layers != 0, "workload.recompute_layers",
+                "recomputing only the first layers");
     GT_LACKS_IF(!scenario->strategy.overlap, "strategy.overlap", "turning overlap off");
     GT_LACKS_IF(layout->tp > 1 && !layout->sequence_parallel, "parallel.sequence_parallel",
                 "tp without sequence parallelism");

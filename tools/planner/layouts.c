@@ -7,6 +7,7 @@
 #include "export/export.h"
 #include "model/transformer_layers.h"
 #include "parallel/estimate.h"
+#include "parallel/recomputation.h"
 #include "runtime/memory.h"
 #include "scenario/language_model.h"
 #include "scenario/layers.h"
@@ -29,6 +30,7 @@ static const double MEMORY_SLACK = 1.06;
 typedef struct candidate {
     gt_job_shape shape;
     double seconds; /* its estimate, or for an inner part its bound */
+    double layer_s; /* what one more recomputed layer in each chunk adds, if their count is open */
 } candidate;
 
 typedef struct candidates {
@@ -95,11 +97,12 @@ static bool build_layers(search *s, const gt_job_shape *shape, bool sharded) {
     setup.sequence_parallel = layout->sequence_parallel;
     setup.expert_imbalance = layout->expert_imbalance;
     setup.sharded = sharded;
+    setup.keeps_some_layers = shape->recompute_layers != 0;
     gt_error ignored;
-    if (gt_transformer_build(s->transformer, s->architecture, &setup, &ignored) != GT_OK)
+    if (gt_layers_of_transformer(&s->models[!sharded], s->transformer, s->architecture, &setup,
+                                 &s->timer, layout->tp_overlap && layout->sequence_parallel,
+                                 &ignored) != GT_OK)
         return false;
-    gt_layers_of_transformer(&s->models[!sharded], s->transformer, &setup, &s->timer,
-                             layout->tp_overlap && layout->sequence_parallel);
     gt_fit_layers_to_cluster(&s->models[!sharded], s->base);
     return true;
 }
@@ -128,6 +131,8 @@ static void list_batches(search *s, gt_job_shape shape) {
         if (!first &&
             !may_fit(s, gt_layers_activation_bytes(s->models) * fmin(1, micro_batches / ways) / 2))
             return;
+        if (shape.recompute_layers != 0) /* the bound is for the fewest */
+            gt_recompute_first_layers(s->models, &shape.layout, 0);
         append(
             s, &s->inner,
             (candidate){.shape = shape,
@@ -149,8 +154,12 @@ static void list_variants(search *s, gt_layout layout) {
         layout.tp_overlap = parallel && (fixed->tp_overlap == GT_OPEN ? framework != GT_DEEPSPEED
                                                                       : fixed->tp_overlap);
         for (int recompute = 0; recompute <= GT_RECOMPUTE_FULL; recompute++)
-            if (allows(fixed->recompute, recompute))
+            if (allows(fixed->recompute, recompute) && allows(fixed->recompute_layers, 0))
                 list_batches(s, (gt_job_shape){.layout = layout, .recompute = recompute});
+        if (fixed->recompute_layers != 0)
+            list_batches(s, (gt_job_shape){.layout = layout,
+                                           .recompute = GT_RECOMPUTE_FULL,
+                                           .recompute_layers = fixed->recompute_layers});
     }
 }
 
@@ -187,19 +196,56 @@ static void list_inner_parts(search *s) {
     }
 }
 
-static void try_layout(search *s, const gt_job_shape *shape, gt_strategy *strategy) {
+static gt_step_estimate estimate_with(search *s, const gt_job_shape *shape, int64_t recomputed,
+                                      const gt_strategy *strategy) {
     const gt_layout *layout = &shape->layout;
+    gt_layered_model *model = &s->models[layout->zero == 0 && layout->pp == 1];
+    if (shape->recompute_layers != 0)
+        gt_recompute_first_layers(model, layout, recomputed);
+    return gt_estimate_step(&s->estimator, model, layout, strategy);
+}
+
+static int64_t longest_chunk(const search *s, const gt_layout *layout) {
+    int longest = 0;
+    for (int chunk = 0; chunk < layout->pp * layout->vpp; chunk++) {
+        int layers = gt_layers_of_chunk(layout, (int)s->architecture->layers, true, chunk);
+        longest = layers > longest ? layers : longest;
+    }
+    return longest;
+}
+
+/* Finds the fewest recomputed layers that fit, between none and all. False if none would do, if all
+ * are needed, or if the layout is too slow even without any. */
+static bool count_recomputed(search *s, candidate *c, const gt_strategy *strategy) {
+    int64_t all = longest_chunk(s, &c->shape.layout);
+    gt_step_estimate none = estimate_with(s, &c->shape, 0, strategy);
+    if (none.seconds > s->best_s || may_fit(s, MEMORY_SLACK * MEMORY_SLACK * none.peak_bytes))
+        return false;
+    gt_step_estimate full = estimate_with(s, &c->shape, all, strategy);
+    double layer_bytes = (none.peak_bytes - full.peak_bytes) / (double)all;
+    int64_t count = 1;
+    while (count < all &&
+           !may_fit(s, MEMORY_SLACK * (none.peak_bytes - (double)count * layer_bytes)))
+        count++;
+    c->shape.recompute_layers = count;
+    c->layer_s = (full.seconds - none.seconds) / (double)all;
+    return count < all;
+}
+
+static void try_layout(search *s, const gt_job_shape *shape, gt_strategy *strategy) {
     gt_framework framework = s->request->settings.framework;
     if (framework != GT_ANY_FRAMEWORK &&
         gt_exporter_of(framework)->lacks(s->base, shape, strategy->accumulate).key)
         return;
-    bool sharded = layout->zero > 0 || layout->pp > 1;
-    gt_step_estimate estimate =
-        gt_estimate_step(&s->estimator, &s->models[!sharded], layout, strategy);
+    candidate c = {.shape = *shape};
     s->considered++;
+    if (shape->recompute_layers == GT_OPEN && !count_recomputed(s, &c, strategy))
+        return;
+    gt_step_estimate estimate = estimate_with(s, &c.shape, c.shape.recompute_layers, strategy);
+    c.seconds = estimate.seconds;
     s->least_bytes = fmin(s->least_bytes, gt_needed_bytes(&s->base->workload, estimate.peak_bytes));
     if (estimate.seconds <= KEPT * s->best_s && may_fit(s, estimate.peak_bytes))
-        append(s, &s->trial, (candidate){.shape = *shape, .seconds = estimate.seconds});
+        append(s, &s->trial, c);
 }
 
 static void try_sharding(search *s, gt_job_shape shape, gt_strategy *strategy) {
@@ -277,11 +323,21 @@ static bool really_fits(const search *s, const gt_job_shape *shape) {
     return fits;
 }
 
-/* Only a layout that would be the best so far has its programs built, to see whether it fits. */
+/* Only a layout that would be the best so far has its programs built, to see whether it fits. If
+ * the count of its recomputed layers is open, it gets more of them until it does. */
+static bool may_be_kept(const search *s, candidate *c) {
+    while (rank_of(c) < s->best_s && !really_fits(s, &c->shape)) {
+        if (c->layer_s <= 0 || ++c->shape.recompute_layers == longest_chunk(s, &c->shape.layout))
+            return false;
+        c->seconds += c->layer_s;
+    }
+    return true;
+}
+
 static void keep_trial(search *s) {
     sort(&s->trial);
-    for (const candidate *c = s->trial.items; c < s->trial.items + s->trial.count; c++) {
-        if (rank_of(c) < s->best_s && !really_fits(s, &c->shape))
+    for (candidate *c = s->trial.items; c < s->trial.items + s->trial.count; c++) {
+        if (!may_be_kept(s, c))
             continue;
         s->best_s = fmin(s->best_s, rank_of(c));
         append(s, &s->kept, *c);
@@ -325,6 +381,8 @@ static json_t *set_of(const search *s, const gt_job_shape *shape) {
     set_if_open(set, fixed->recompute, true, "workload.recompute",
                 choice_of(gt_language_options, "recompute",
                           &(gt_language_model){.recompute = shape->recompute}));
+    set_if_open(set, fixed->recompute_layers, shape->recompute_layers > 0,
+                "workload.recompute_layers", json_integer(shape->recompute_layers));
     return set;
 }
 

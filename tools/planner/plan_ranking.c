@@ -93,8 +93,8 @@ static const char *costliest_part(const json_t *result, const json_t *best) {
             part = PARTS[i][1];
         }
     }
-    if (part == PARTS[0][1] &&
-        strcmp(gt_field_text(result, "recompute"), gt_field_text(best, "recompute")) != 0)
+    if (part == PARTS[0][1] && strcmp(gt_field_text(result, "recompute"), "none") != 0 &&
+        !json_equal(gt_field_at(result, "recompute"), gt_field_at(best, "recompute")))
         return "it recomputes";
     return part;
 }

@@ -85,6 +85,8 @@ static gt_status read_fixed_keys(gt_plan_request *request, gt_error *error) {
     GT_TRY(read_key(request, "workload", gt_workload_options, "global_batch", &workload, error));
     GT_TRY(
         read_key(request, "workload", gt_language_options, "recompute", &workload.language, error));
+    GT_TRY(read_key(request, "workload", gt_language_options, "recompute_layers",
+                    &workload.language, error));
     GT_TRY(read_key(request, "strategy", gt_strategy_options, "stage", &strategy, error));
 #define IF_STATED(key) (gt_yaml_get(map, #key) ? (int64_t)layout.key : GT_OPEN)
     request->fixed = (gt_fixed_keys){.tp = IF_STATED(tp),
@@ -102,6 +104,9 @@ static gt_status read_fixed_keys(gt_plan_request *request, gt_error *error) {
                                                       ? workload.language.recompute
                                                       : GT_OPEN,
                                      .expert_imbalance = layout.expert_imbalance};
+    /* `recompute: full` alone means every layer. */
+    request->fixed.recompute_layers =
+        request->fixed.recompute == GT_OPEN ? GT_OPEN : workload.language.recompute_layers;
     if (request->fixed.zero == GT_OPEN && kind && strcmp(kind->text, "sharded") == 0)
         request->fixed.zero = strategy.stage;
     request->global_batch = workload.global_batch;

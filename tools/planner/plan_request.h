@@ -10,7 +10,7 @@ enum { GT_OPEN = -1 };
 /* Each field is the scenario's value, or GT_OPEN. */
 typedef struct gt_fixed_keys {
     int64_t tp, pp, cp, ep, zero, shard, schedule, vpp, sequence_parallel, tp_overlap, batch,
-        recompute;
+        recompute, recompute_layers;
     double expert_imbalance;
 } gt_fixed_keys;
 

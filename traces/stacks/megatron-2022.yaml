@@ -21,18 +21,18 @@ scatter_sends: true          # p2p_communication.py: scatter_gather_tensors_in_p
 known_generations: ampere
 
 # Fitted to published runs by tools/dev/model/fit_stacks.py.
-product_rate: 0.8935
+product_rate: 0.892
 attention_rate: 1.075
-memory_rate: 1.829
-newer_product_rate: 0.927
-newer_attention_rate: 0.5625
-blackwell_rate: 0.8052
-expert_rate: 0.8212
-fp8_gain: 1.161
-launch_time: 18.2us
-micro_batch_overhead: 313.4us
-step_overhead: 1.301e+04us
-collective_rate: 0.6527
-collective_overhead: 35.96us
-send_overhead: 80.42us
-rank_spread: 0.02221
+memory_rate: 1.849
+newer_product_rate: 0.9264
+newer_attention_rate: 0.5619
+blackwell_rate: 0.806
+expert_rate: 0.8253
+fp8_gain: 1.159
+launch_time: 19.22us
+micro_batch_overhead: 333.7us
+step_overhead: 1.321e+04us
+collective_rate: 0.6673
+collective_overhead: 35.38us
+send_overhead: 109.2us
+rank_spread: 0.0204

@@ -30,18 +30,18 @@ tp_overlap: true             # tp_comm_overlap, which NeMo's recipes for large m
 known_generations: ampere|hopper|blackwell
 
 # Fitted to published runs by tools/dev/model/fit_stacks.py.
-product_rate: 0.9088
-attention_rate: 1.409
-memory_rate: 1.397
-newer_product_rate: 0.9572
-newer_attention_rate: 0.7368
-blackwell_rate: 0.8009
-expert_rate: 0.8165
-fp8_gain: 1.287
-launch_time: 18.51us
-micro_batch_overhead: 588.2us
-step_overhead: 2.833e+04us
-collective_rate: 0.5925
-collective_overhead: 56.14us
-send_overhead: 129us
-rank_spread: 0.01601
+product_rate: 0.9067
+attention_rate: 1.407
+memory_rate: 1.432
+newer_product_rate: 0.9563
+newer_attention_rate: 0.7354
+blackwell_rate: 0.8018
+expert_rate: 0.8208
+fp8_gain: 1.284
+launch_time: 19.49us
+micro_batch_overhead: 567us
+step_overhead: 2.722e+04us
+collective_rate: 0.5921
+collective_overhead: 55.35us
+send_overhead: 147.6us
+rank_spread: 0.01525

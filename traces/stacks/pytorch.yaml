@@ -46,18 +46,18 @@ error: 14%                   # docs/accuracy.md: runs of a series that was left 
 known_generations: ampere|hopper
 
 # Fitted to published runs by tools/dev/model/fit_stacks.py.
-product_rate: 0.8651
-attention_rate: 0.7639
-memory_rate: 1.506
-newer_product_rate: 0.9155
-newer_attention_rate: 0.4861
-blackwell_rate: 0.8052
-expert_rate: 0.8212
-fp8_gain: 1.012
-launch_time: 16.25us
-micro_batch_overhead: 485.3us
-step_overhead: 3.572e+04us
-collective_rate: 0.9654
-collective_overhead: 27.58us
-send_overhead: 121.8us
-rank_spread: 0.021
+product_rate: 0.8633
+attention_rate: 0.7629
+memory_rate: 1.518
+newer_product_rate: 0.9152
+newer_attention_rate: 0.4862
+blackwell_rate: 0.806
+expert_rate: 0.8253
+fp8_gain: 1.011
+launch_time: 16.91us
+micro_batch_overhead: 491.8us
+step_overhead: 3.563e+04us
+collective_rate: 0.9651
+collective_overhead: 27.17us
+send_overhead: 140.6us
+rank_spread: 0.02045

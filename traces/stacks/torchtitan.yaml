@@ -13,18 +13,18 @@ fused_softmax: true
 parallel_loss: true          # unless parallelism.disable_loss_parallel
 
 # Fitted to published runs by tools/dev/model/fit_stacks.py.
-product_rate: 0.9028
+product_rate: 0.9003
 attention_rate: 1.036
-memory_rate: 1.519
-newer_product_rate: 0.9217
-newer_attention_rate: 0.3994
-blackwell_rate: 0.8052
-expert_rate: 0.8212
-fp8_gain: 1.394
-launch_time: 16.37us
-micro_batch_overhead: 499us
-step_overhead: 1.658e+04us
-collective_rate: 0.8232
-collective_overhead: 36.58us
-send_overhead: 126.1us
-rank_spread: 0.01643
+memory_rate: 1.535
+newer_product_rate: 0.921
+newer_attention_rate: 0.3984
+blackwell_rate: 0.806
+expert_rate: 0.8253
+fp8_gain: 1.39
+launch_time: 17.07us
+micro_batch_overhead: 504.8us
+step_overhead: 1.666e+04us
+collective_rate: 0.822
+collective_overhead: 36.09us
+send_overhead: 145.9us
+rank_spread: 0.0156

@@ -54,10 +54,12 @@ gt_status gt_cuda_queue_products(gt_cuda_rank *rank, const gt_op *op, double *mo
     const gt_block *block = &passes->transformer->blocks[kind];
     gt_pass_kind pass = gt_pass_of_op(op);
     cursor *at = &passes->cursors[kind][pass];
+    bool kept = rank->process->scenario->workload.layered->kind_of[op->layer] >= GT_KEPT;
     *modelled_s = 0;
     for (double flops = op->flops; flops > CRUMB * op->flops;) {
         const gt_operator *next = &block->operators[at->index];
-        if (gt_is_in_pass(block, at->index, pass) && next->flops > 0) {
+        if (gt_is_in_pass(block, at->index, pass) && next->flops > 0 &&
+            !(kept && next->recomputed)) {
             double share = fmin(1 - at->done, flops / next->flops);
             flops -= share * next->flops;
             at->done += share;

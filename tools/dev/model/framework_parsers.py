@@ -74,6 +74,7 @@ def megatron(path: Path, ranks: int) -> Layout:
         "batch": args.micro_batch_size,
         "global_batch": args.global_batch_size,
         "recompute": args.recompute_granularity or "none",
+        "recompute_layers": args.recompute_num_layers if args.recompute_method == "block" else None,
     }
 
 
