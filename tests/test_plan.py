@@ -225,6 +225,20 @@ def test_a_checkpoint_takes_its_bytes_over_the_storages_speed(gradtwin):
     )
 
 
+def test_a_deadline_that_is_barely_met_names_a_cluster_with_room_for_error(gradtwin):
+    offers = [{"machine": "dgx-h100", "price": 20, "count": 2}]
+    scenario = merged(JOB, plan={"offers": offers}, **SMALL)
+    time_s = plan(gradtwin, scenario)["plans"][0]["result"]["job"]["time_s"]
+    offers.append({"name": "larger", "machine": "dgx-h100", "price": 30, "count": 4})
+    tight, loose = (
+        plan(gradtwin, scenario | {"plan": {"offers": offers, "deadline": f"{room * time_s}s"}})
+        for room in (1.05, 1.5)
+    )
+    assert tight["plans"][0]["nodes"] == 2
+    assert "4 nodes of larger meet it there too" in tight["deadline_risk"]
+    assert "deadline_risk" not in loose
+
+
 def test_a_missed_deadline_says_what_would_meet_it(gradtwin):
     document = plan(gradtwin, merged(JOB, plan={"deadline": "10h"}, **SMALL))
     best = document["plans"][0]

@@ -43,9 +43,8 @@ static void print_winner(const json_t *document, const json_t *plan) {
                 gt_show_time, "");
     print_range("Cost", gt_field_at(result, "job.cost_range"), gt_show_estimate,
                 gt_field_text(result, "currency"));
-    if (json_is_true(gt_field_at(plan, "meets")) &&
-        json_number_value(json_array_get(range, 1)) > gt_field(document, "deadline_s"))
-        puts("  Deadline     met as simulated, and missed at the slow end of that range");
+    if (gt_field_at(document, "deadline_risk"))
+        printf("  Risk         %s\n", gt_field_text(document, "deadline_risk"));
     printf("  Step         %s, an MFU of %.1f%%\n",
            gt_show_time(gt_field(result, "step_time_s.mean")).text, 100 * gt_field(result, "mfu"));
     printf("  Memory       %s of %s, with %s to spare\n",

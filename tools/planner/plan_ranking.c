@@ -199,6 +199,26 @@ static json_t *what_would_do(const gt_plan_settings *settings, const json_t *win
                         ceil(over * gt_field(result, "nodes")));
 }
 
+static bool may_be_late(const gt_plan_settings *settings, const json_t *plan) {
+    const json_t *range = gt_field_at(plan, "result.job.time_range_s");
+    return settings->deadline_s > 0 &&
+           json_number_value(json_array_get(range, 1)) > settings->deadline_s;
+}
+
+/* For a winner that is in time only as simulated: the best plan that leaves room for error. */
+static json_t *deadline_risk(const gt_plan_settings *settings, const json_t *plans) {
+    static const char RISK[] = "The deadline is missed at the slow end of the likely time";
+    for (size_t i = 1; i < json_array_size(plans); i++) {
+        const json_t *plan = json_array_get(plans, i);
+        double more = standing_at(plans, i).cost / standing_at(plans, 0).cost - 1;
+        if (json_is_true(json_object_get(plan, "meets")) && !may_be_late(settings, plan) &&
+            more >= 0)
+            return json_sprintf("%s. %.0f nodes of %s meet it there too, for %.1f%% more.", RISK,
+                                gt_field(plan, "nodes"), gt_field_text(plan, "offer"), 100 * more);
+    }
+    return json_sprintf("%s.", RISK);
+}
+
 static json_t *why_none(const gt_plan_request *request, const json_t *clusters) {
     double least = INFINITY, needed_bytes = 0, capacity_bytes = 0;
     for (size_t i = 0; i < json_array_size(clusters); i++) {
@@ -259,5 +279,7 @@ json_t *gt_plan_document(const gt_plan_request *request, const json_t *clusters,
         json_object_set_new(document, "budget", json_real(settings->budget));
     if (winner && !json_is_true(json_object_get(winner, "meets")))
         json_object_set_new(document, "shortfall", what_would_do(settings, winner));
+    else if (winner && may_be_late(settings, winner))
+        json_object_set_new(document, "deadline_risk", deadline_risk(settings, plans));
     return document;
 }

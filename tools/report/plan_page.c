@@ -21,6 +21,8 @@ static void state_answer(FILE *out, const json_t *plan, const json_t *result) {
     if (gt_field_at(plan, "shortfall"))
         gt_html_element(out, "p class=warning", "%s", gt_field_text(plan, "shortfall"));
     gt_html_element(out, "p class=answer", "%s", gt_field_text(plan, "answer"));
+    if (gt_field_at(plan, "deadline_risk"))
+        gt_html_element(out, "p class=warning", "%s", gt_field_text(plan, "deadline_risk"));
     const char *range =
         gt_field_at(result, "job") ? "job.time_range_s" : "step_time_s.likely_range";
     if (!gt_field_at(result, range))
