@@ -242,11 +242,13 @@ static gt_phase fastest_tree(const gt_group *group, double bytes) {
                                    : tree;
 }
 
-static bool prefers_tree(const gt_group *group, double bytes) {
+/* A tree, or one half of a ring. */
+static gt_phase fastest_sum(const gt_group *group, double bytes) {
+    gt_phase half = fastest_half(group, bytes);
     if (group->nodes == 1 || group->count == 2)
-        return false;
-    gt_phase half = fastest_half(group, bytes), tree = fastest_tree(group, bytes);
-    return phase_s(group, &tree) < 2 * phase_s(group, &half);
+        return half;
+    gt_phase tree = fastest_tree(group, bytes);
+    return phase_s(group, &tree) < 2 * phase_s(group, &half) ? tree : half;
 }
 
 static void add_phase(gt_plan *plan, gt_phase phase, bool adds) {
@@ -272,8 +274,10 @@ static void plan_all_reduce(gt_plan *plan, const gt_group *group, gt_algorithm a
         algorithm != GT_ALGORITHM_AUTO
             ? fastest_phase(
                   group, algorithm == GT_ALGORITHM_TREE ? GT_PATTERN_TREE : GT_PATTERN_RING, bytes)
-        : prefers_tree(plan->group, bytes) ? fastest_tree(group, bytes)
-                                           : fastest_half(group, bytes);
+            : fastest_sum(plan->group, bytes);
+    if (algorithm == GT_ALGORITHM_AUTO && group->node_rate < plan->group->node_rate)
+        phase = phase.pattern == GT_PATTERN_TREE ? fastest_tree(group, bytes)
+                                                 : fastest_half(group, bytes);
     if (phase.pattern == GT_PATTERN_RING)
         add_phase(plan, phase, true);
     add_phase(plan, phase, false);
