@@ -8,7 +8,7 @@
 
 /* While it contends, a phase of many rounds takes several at a time, so that it needs at most this
  * many. */
-enum { MOST_CONTENDED_ROUNDS = 128 };
+enum { MOST_CONTENDED_ROUNDS = 32 };
 
 static void next_rounds(gt_rounds_run *run, double delay_s);
 

@@ -177,6 +177,14 @@ def test_random_meshes_are_valid_and_fold_to_the_same_time(gradtwin, seed):
 
 
 @pytest.mark.heavy
+def test_long_rings_that_contend_take_the_time_of_their_messages(gradtwin):
+    """Under ZeRO 3, a layer's gather runs beside the last one's reduce-scatter, for 71 rounds."""
+    scenario = transformer(72, 1, {"layers": 3, "hidden": 2048}, steps=1, parallel={"zero": 3})
+    folded, exact = gradtwin.sim(scenario), gradtwin.sim(scenario | {"detail": "message"})
+    assert step_s(folded) == pytest.approx(step_s(exact), rel=0.005)
+
+
+@pytest.mark.heavy
 @pytest.mark.parametrize("seed", [1, 3, 5, 8])
 def test_fused_layers_stay_within_two_percent(gradtwin, seed):
     scenario = merged(

@@ -80,7 +80,7 @@ gt_status gt_architecture_read(gt_yaml_node *map, gt_architecture *architecture,
     return status;
 }
 
-static gt_status load_builtins(gt_yaml *yaml, gt_yaml_node **builtins, gt_error *error) {
+gt_status gt_architectures_load(gt_yaml *yaml, gt_yaml_node **builtins, gt_error *error) {
     GT_TRY(gt_yaml_parse(yaml, "traces/architectures.yaml", gt_builtin_text("architectures.yaml"),
                          &yaml->root, error));
     return gt_read_child(yaml, yaml->root, "architectures", GT_YAML_MAP, builtins, error);
@@ -89,7 +89,7 @@ static gt_status load_builtins(gt_yaml *yaml, gt_yaml_node **builtins, gt_error 
 static gt_status find_builtin(gt_yaml *yaml, const char *name, gt_yaml_node **map,
                               gt_error *error) {
     gt_yaml_node *builtins;
-    GT_TRY(load_builtins(yaml, &builtins, error));
+    GT_TRY(gt_architectures_load(yaml, &builtins, error));
     gt_suggest suggest = {.typed = name};
     for (*map = builtins->first; *map; *map = (*map)->next) {
         if (gt_same_name((*map)->key, name))
@@ -117,19 +117,6 @@ bool gt_architecture_is_builtin(const char *name) {
     gt_yaml yaml = {0};
     gt_yaml_node *map;
     bool found = find_builtin(&yaml, name, &map, NULL) == GT_OK;
-    gt_yaml_free(&yaml);
-    return found;
-}
-
-bool gt_architecture_builtin_at(size_t index, char name[64]) {
-    gt_yaml yaml = {0};
-    gt_yaml_node *builtins;
-    gt_yaml_node *map = load_builtins(&yaml, &builtins, NULL) == GT_OK ? builtins->first : NULL;
-    for (; map && index > 0; index--)
-        map = map->next;
-    bool found = map;
-    if (found)
-        snprintf(name, 64, "%s", map->key);
     gt_yaml_free(&yaml);
     return found;
 }

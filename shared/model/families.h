@@ -14,9 +14,9 @@ extern const gt_option gt_family_options[];
 
 /* An unknown name is an error, without a position, that suggests the nearest. */
 gt_status gt_architecture_builtin(const char *name, gt_architecture *architecture, gt_error *error);
-/* The name of built-in architecture number `index`; false past the last. */
-bool gt_architecture_builtin_at(size_t index, char name[64]);
 bool gt_architecture_is_builtin(const char *name);
+/* Parses traces/architectures.yaml into `yaml`, and gives its mapping of names to sizes. */
+gt_status gt_architectures_load(gt_yaml *yaml, gt_yaml_node **builtins, gt_error *error);
 
 /* Parses traces/families.yaml into `yaml`, and gives its list of families. */
 gt_status gt_families_load(gt_yaml *yaml, gt_yaml_node **families, gt_error *error);

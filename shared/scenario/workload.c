@@ -103,12 +103,26 @@ static gt_status make_absolute(gt_scenario *scenario, gt_yaml_node *map, const c
     return gt_write_default(&scenario->document, map, key, path, error);
 }
 
-static bool builtin_at(size_t index, char name[64]) {
-    size_t profiles = 0;
-    while (gt_profile_builtin_at(profiles, name))
-        profiles++;
-    return index < profiles ? gt_profile_builtin_at(index, name)
-                            : gt_architecture_builtin_at(index - profiles, name);
+static void offer_builtin(gt_suggest *suggest, const char *name, char *source) {
+    gt_suggest_offer(suggest, name);
+    if (gt_same_name(name, suggest->typed))
+        snprintf(source, GT_TEXT_MAX, "%s", name);
+}
+
+/* Fills `source` with the built-in model that `suggest` was typed for, if there is one. */
+static gt_status find_builtin(gt_suggest *suggest, char *source, gt_error *error) {
+    char name[64];
+    for (size_t i = 0; !source[0] && gt_profile_builtin_at(i, name); i++)
+        offer_builtin(suggest, name, source);
+    if (source[0])
+        return GT_OK;
+    gt_yaml yaml = {0};
+    gt_yaml_node *builtins;
+    gt_status status = gt_architectures_load(&yaml, &builtins, error);
+    for (gt_yaml_node *map = status == GT_OK ? builtins->first : NULL; map; map = map->next)
+        offer_builtin(suggest, map->key, source);
+    gt_yaml_free(&yaml);
+    return status;
 }
 
 /* Gives a built-in name its own spelling, and a path its absolute form. That comes before the keys
@@ -118,13 +132,9 @@ static gt_status locate_model(gt_scenario *scenario, gt_yaml_node *map, const ch
     const gt_yaml_node *node = gt_yaml_get(map, key);
     if (!node || node->kind != GT_YAML_SCALAR || !node->text[0])
         return GT_OK;
-    char name[64], source[GT_TEXT_MAX] = "";
+    char source[GT_TEXT_MAX] = "";
     gt_suggest suggest = {.typed = node->text};
-    for (size_t i = 0; !source[0] && builtin_at(i, name); i++) {
-        gt_suggest_offer(&suggest, name);
-        if (gt_same_name(name, node->text))
-            snprintf(source, sizeof source, "%s", name);
-    }
+    GT_TRY(find_builtin(&suggest, source, error));
     if (source[0]) {
         GT_TRY(gt_write_default(&scenario->document, map, key, source, error));
     } else {

@@ -47,10 +47,15 @@ static gt_status list_models(json_t *rows, gt_error *error) {
         json_object_set_new(row, "parameters", json_integer((json_int_t)profile.parameters));
         gt_profile_free(&profile);
     }
-    for (size_t i = 0; gt_architecture_builtin_at(i, name); i++)
-        if (!gt_profile_is_builtin(name))
-            GT_TRY(add_architecture(rows, name, error));
-    return GT_OK;
+    gt_yaml yaml = {0};
+    gt_yaml_node *builtins;
+    gt_status status = gt_architectures_load(&yaml, &builtins, error);
+    for (gt_yaml_node *map = status == GT_OK ? builtins->first : NULL; map && status == GT_OK;
+         map = map->next)
+        if (!gt_profile_is_builtin(map->key))
+            status = add_architecture(rows, map->key, error);
+    gt_yaml_free(&yaml);
+    return status;
 }
 
 static gt_status list_stacks(json_t *rows, gt_error *error) {

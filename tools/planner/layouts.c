@@ -8,6 +8,7 @@
 #include "model/transformer_layers.h"
 #include "parallel/estimate.h"
 #include "parallel/recomputation.h"
+#include "parallel/schedule.h"
 #include "runtime/memory.h"
 #include "scenario/language_model.h"
 #include "scenario/layers.h"
@@ -266,7 +267,15 @@ static void try_sharding(search *s, gt_job_shape shape, gt_strategy *strategy) {
     }
 }
 
-static void try_schedules(search *s, gt_job_shape shape, gt_strategy *strategy) {
+/* The least bubble, as a share of the stages' work. Uneven stages only add to the sum of both. */
+static double bubble_share(const gt_layout *layout, int64_t micro_batches) {
+    return gt_splits_backward(layout)
+               ? 0
+               : (double)(layout->pp - 1) / (double)(layout->vpp * micro_batches);
+}
+
+/* `work_s` is the bound of the inner part. */
+static void try_schedules(search *s, gt_job_shape shape, double work_s, gt_strategy *strategy) {
     gt_layout *layout = &shape.layout;
     const gt_fixed_keys *fixed = s->fixed;
     bool piped = layout->pp > 1;
@@ -286,13 +295,14 @@ static void try_schedules(search *s, gt_job_shape shape, gt_strategy *strategy) 
             if ((!piped || allows(fixed->vpp, layout->vpp)) &&
                 chunks <= s->architecture->layers + 2 && chunks <= GT_MAX_CHUNKS &&
                 chunks * strategy->accumulate <= MOST_PASSES &&
+                work_s * (1 + bubble_share(layout, strategy->accumulate)) <= KEPT * s->best_s &&
                 gt_chunks_have_layers(layout, (int)s->architecture->layers, true))
                 try_sharding(s, shape, strategy);
         }
     }
 }
 
-static void try_outer_parts(search *s, const gt_job_shape *inner) {
+static void try_outer_parts(search *s, const gt_job_shape *inner, double work_s) {
     gt_strategy strategy = s->base->strategy;
     int ranks = gt_block_ranks(&s->base->layout);
     const char *key;
@@ -309,7 +319,7 @@ static void try_outer_parts(search *s, const gt_job_shape *inner) {
         strategy.accumulate =
             s->request->global_batch / (gt_replica_count(&shape.layout) * shape.batch);
         if (strategy.accumulate <= GT_MAX_MICRO_BATCHES)
-            try_schedules(s, shape, &strategy);
+            try_schedules(s, shape, work_s, &strategy);
     }
 }
 
@@ -428,7 +438,7 @@ static gt_status run(search *s, gt_error *error) {
     sort(&s->inner);
     for (const candidate *c = s->inner.items;
          c < s->inner.items + s->inner.count && c->seconds <= KEPT * s->best_s; c++) {
-        try_outer_parts(s, &c->shape);
+        try_outer_parts(s, &c->shape, c->seconds);
         keep_trial(s);
     }
     return s->short_of_memory ? GT_FAIL_MEMORY(error) : GT_OK;
@@ -439,9 +449,7 @@ gt_status gt_search_layouts(const gt_plan_request *request, const gt_scenario *b
     search s = {.request = request,
                 .fixed = &request->fixed,
                 .base = base,
-
                 .architecture = &base->workload.language.architecture,
-
                 .best_s = INFINITY,
                 .least_bytes = INFINITY};
     gt_status status = run(&s, error);

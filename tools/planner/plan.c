@@ -10,7 +10,6 @@
 #include "planner/plan_ranking.h"
 #include "record/fields.h"
 #include "runtime/cost.h"
-
 #include "scenario/load.h"
 #include "sim/sim.h"
 
@@ -25,6 +24,7 @@ static const double WORTHWHILE = 0.005, DOUBT = 0.015;
 /* The closed form is rougher where a GPU or a link is slow, since the rest then have time to spare,
  * and for a step of few micro-batches, which is mostly its start and its end. */
 static const double DOUBT_WITH_EVENTS = 0.1, DOUBT_OF_SHORT_STEPS = 0.04, FEW_MICRO_BATCHES = 32;
+
 typedef struct contest {
     const gt_planning *planning;
     const gt_plan_request *request;
@@ -181,7 +181,6 @@ static json_t *first_untried(const json_t *candidates) {
 /* The closed form can flatter one schedule, whose variants would then take every place. So each try
  * of a schedule counts against its other candidates. */
 static json_t *most_novel(const json_t *candidates) {
-
     int tries[GT_ZB_V + 1] = {0};
     for (size_t i = 0; i < json_array_size(candidates); i++)
         tries[(int)gt_field(json_array_get(candidates, i), "schedule")] +=

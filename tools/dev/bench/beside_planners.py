@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import json
 import os
 import sys
 import tempfile
@@ -54,6 +55,24 @@ def beside(name: str, scenario: Json, checkout: Path, arguments: list[str | Path
     return [name, *times, f"{ours.result['considered']:,}"]
 
 
+def beside_calculon(checkout: Path) -> list[list[str]]:
+    """Its README's search, and the same without host memory, to which `plan` offloads nothing."""
+    system = json.loads((checkout / "systems/a100_80g.json").read_text())
+    job: list[str | Path] = [checkout / "models/turing-530B.json", "5128", "2520", "float16"]
+    search = [checkout / "bin/calculon", "llm-optimal-execution", *job]
+    rows = []
+    for name, host_gib in (
+        ("Calculon: Turing 530B on 5,128 A100", system["mem2"]["GiB"]),
+        ("the same, without offloading to the host", 0),
+    ):
+        system["mem2"]["GiB"] = host_gib
+        with tempfile.NamedTemporaryFile("w", suffix=".json") as file:
+            print(json.dumps(system), file=file, flush=True)
+            rest = [file.name, "best.json", "--mbs-break", "--noneok"]
+            rows.append(beside(name, TURING, checkout, [*search, *rest]))
+    return rows
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--simumax", type=Path, help="a checkout of MooreThreads/SimuMax")
@@ -65,11 +84,7 @@ def main() -> None:
         name = "SimuMax: Llama 3 70B on 512 B200"
         rows.append(beside(name, LLAMA, path, ["-c", SIMUMAX_SEARCH, path]))
     if arguments.calculon:
-        path = arguments.calculon.absolute()
-        job: list[str | Path] = [path / "models/turing-530B.json", "5128", "2520", "float16"]
-        files: list[str | Path] = [path / "systems/a100_80g.json", "best.json", "-m"]
-        search = [path / "bin/calculon", "llm-optimal-execution", *job, *files]
-        rows.append(beside("Calculon: Turing 530B on 5,128 A100", TURING, path, search))
+        rows += beside_calculon(arguments.calculon.absolute())
     print_table(["Peer and job", "Its CPU time", "`plan`", "Times faster", "Our layouts"], rows)
     larger = ["--set=workload.model=llama3-405b", "--set=plan.deadline=300d"]
     offers = gradtwin("plan", None, str(ROOT / "scenarios/llama3-70b.yaml"), *larger)
