@@ -122,7 +122,7 @@ static gt_status simulate(const gt_scenario *scenario, const gt_sim_options *opt
     bool approximated = false;
     gt_memory_need need;
     gt_status status = gt_find_memory_need(scenario, &need, error);
-    if (status != GT_OK || (options->only_if_it_fits && !gt_fits(&need))) {
+    if (status != GT_OK || (options->only_if_it_fits && !gt_fits_with(&need, options->headroom))) {
         gt_recorder_destroy(recorder);
         return status;
     }

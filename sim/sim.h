@@ -15,6 +15,7 @@ typedef struct gt_sim_options {
     gt_progress_hook progress;
     json_t *fields;       /* more for the summary; may be NULL */
     bool only_if_it_fits; /* otherwise the summary is NULL */
+    double headroom;      /* the share of the memory that must then stay free */
 } gt_sim_options;
 
 /* Refuses a scenario that is past the simulator's limits. */

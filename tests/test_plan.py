@@ -153,6 +153,17 @@ def test_the_plan_recomputes_the_fewest_layers_that_fit(gradtwin):
     assert gradtwin.json("plan", "best.yaml")["plans"][0]["result"] == best["result"]
 
 
+def test_headroom_is_left_free_and_no_more_layers_are_recomputed_than_that_needs(gradtwin):
+    layout = {"tp": 1, "cp": 1, "pp": 1, "zero": 3, "shard": 16}
+    scenario = merged(JOB, parallel=layout, workload={"batch": 4}, plan={"headroom": "20%"})
+    plans = plan(gradtwin, scenario, "-o", "best.yaml")["plans"]
+    count = plans[0]["set"]["workload.recompute_layers"]
+    fewer = gradtwin.json("sim", "best.yaml", "--set", f"workload.recompute_layers={count - 1}")
+    usable = 0.8 * fewer["memory"]["capacity_bytes"]
+    assert all(entry["result"]["memory"]["needed_bytes"] <= usable for entry in plans)
+    assert fewer["memory"]["needed_bytes"] > usable
+
+
 def test_the_answer_does_not_depend_on_the_number_of_cores(gradtwin):
     scenario = merged(JOB, **SMALL)
     assert plan(gradtwin, scenario, "--jobs", 1) == plan(gradtwin, scenario, "--jobs", 3)
@@ -235,7 +246,7 @@ def test_a_deadline_that_is_barely_met_names_a_cluster_with_room_for_error(gradt
         for room in (1.05, 1.5)
     )
     assert tight["plans"][0]["nodes"] == 2
-    assert "4 nodes of larger meet it there too" in tight["deadline_risk"]
+    assert "4 nodes of larger would meet it even then" in tight["deadline_risk"]
     assert "deadline_risk" not in loose
 
 

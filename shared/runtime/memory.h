@@ -17,8 +17,13 @@ gt_status gt_find_memory_need(const gt_scenario *scenario, gt_memory_need *need,
 /* What a GPU must have for tensors of this size. */
 double gt_needed_bytes(const gt_workload *workload, double peak_bytes);
 
+/* Whether the share `headroom` of the GPU's memory stays free. */
+static inline bool gt_fits_with(const gt_memory_need *need, double headroom) {
+    return need->needed_bytes <= (1 - headroom) * need->gpu->memory_bytes;
+}
+
 static inline bool gt_fits(const gt_memory_need *need) {
-    return need->needed_bytes <= need->gpu->memory_bytes;
+    return gt_fits_with(need, 0);
 }
 
 #endif

@@ -9,6 +9,8 @@ const gt_option gt_plan_options[] = {
      "Find the cheapest plan whose `job` finishes within this time."},
     {"budget", GT_OPTION_NUMBER, PLAN(budget), 1e-9, 1e15, NULL, NULL,
      "Find the fastest plan whose `job` costs at most this."},
+    {"headroom", GT_OPTION_SHARE, PLAN(headroom), 0, 0.5, "0%", NULL,
+     "Leave this share of each GPU's memory free. 5% covers most of the estimate's error."},
     {"framework", GT_OPTION_CHOICE, PLAN(framework), 0, 0, "any", GT_FRAMEWORKS,
      "Try only what `export` can write for this framework."},
     {0}};

@@ -17,8 +17,8 @@ typedef enum gt_framework {
 
 typedef struct gt_plan_settings {
     double deadline_s, budget; /* 0 for none */
+    double headroom;           /* the share of a GPU's memory to leave free */
     int framework;
-
     const gt_yaml_node *offers; /* a list of mappings; may be NULL */
 } gt_plan_settings;
 

@@ -52,8 +52,8 @@ static void print_winner(const json_t *document, const json_t *plan) {
            gt_show_bytes(gt_field(result, "memory.capacity_bytes")).text,
            gt_show_bytes(gt_field(plan, "headroom_bytes")).text);
     if (gt_field(plan, "headroom_bytes") < TIGHT * gt_field(result, "memory.capacity_bytes"))
-        puts("               That is within the error of the estimate, so try one step before you "
-             "commit.");
+        puts("               That is within the error of the estimate, so set plan.headroom, "
+             "or try one step first.");
     print_failures(gt_field_at(result, "job"));
     if (strcmp(gt_field_text(plan, "convergence.basis"), "exact") != 0)
         printf("  Convergence  its cost is %s\n", gt_field_text(plan, "convergence.note"));

@@ -48,7 +48,7 @@ typedef struct search {
     gt_estimator estimator;
     gt_transformer *transformer;
     gt_layered_model *models; /* [2] of the inner part in hand: sharded, and as it is without */
-    double capacity_bytes;
+    double capacity_bytes;    /* less the headroom */
     candidates inner, trial, kept;
     double best_s, least_bytes, considered;
     bool short_of_memory;
@@ -328,7 +328,8 @@ static bool really_fits(const search *s, const gt_job_shape *shape) {
     gt_memory_need need;
     gt_error ignored;
     bool fits = gt_reshape(s->base, shape, s->request->global_batch, &copy, &ignored) == GT_OK &&
-                gt_find_memory_need(&copy, &need, &ignored) == GT_OK && gt_fits(&need);
+                gt_find_memory_need(&copy, &need, &ignored) == GT_OK &&
+                gt_fits_with(&need, s->request->settings.headroom);
     gt_reshaped_free(&copy);
     return fits;
 }
@@ -433,6 +434,7 @@ static gt_status run(search *s, gt_error *error) {
         return GT_FAIL_MEMORY(error);
     for (int g = 0; g < cluster->group_count; g++)
         s->capacity_bytes = fmax(s->capacity_bytes, cluster->groups[g].gpu.memory_bytes);
+    s->capacity_bytes *= 1 - s->request->settings.headroom;
     gt_estimator_init(&s->estimator, cluster, &s->base->conditions);
     list_inner_parts(s);
     sort(&s->inner);

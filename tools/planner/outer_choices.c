@@ -78,8 +78,9 @@ static gt_status simulate(void *context, size_t task, json_t **found, gt_error *
     gt_append_sets(sets, json_object_get(c->plan, "set"));
     json_array_extend(sets, json_object_get(json_array_get(c->choices, task), "sets"));
     gt_status status = gt_variant_load(c->request->path, sets, &scenario, error);
+    gt_sim_options options = {.only_if_it_fits = true, .headroom = c->request->settings.headroom};
     if (status == GT_OK)
-        status = gt_simulate(scenario, &(gt_sim_options){.only_if_it_fits = true}, &result, error);
+        status = gt_simulate(scenario, &options, &result, error);
     *found = json_object();
     if (result) {
         json_t *convergence = gt_convergence_of(scenario, false);

@@ -92,9 +92,11 @@ static json_t *frameworks_for(const gt_scenario *scenario) {
 }
 
 /* Gives an empty object for a layout that does not fit. */
-static gt_status simulate_if_it_fits(const gt_scenario *scenario, json_t **plan, gt_error *error) {
+static gt_status simulate_if_it_fits(const gt_scenario *scenario, double headroom, json_t **plan,
+                                     gt_error *error) {
     json_t *result;
-    GT_TRY(gt_simulate(scenario, &(gt_sim_options){.only_if_it_fits = true}, &result, error));
+    GT_TRY(gt_simulate(scenario, &(gt_sim_options){.only_if_it_fits = true, .headroom = headroom},
+                       &result, error));
     *plan = result
                 ? json_pack("{so so so}", "result", result, "frameworks", frameworks_for(scenario),
                             "convergence", gt_convergence_of(scenario, false))
@@ -109,7 +111,7 @@ static gt_status simulate_candidate(void *context, size_t task, json_t **result,
     json_t *set = whole_set(c, task);
     gt_status status = gt_plan_load(c->request, set, &scenario, error);
     if (status == GT_OK)
-        status = simulate_if_it_fits(scenario, result, error);
+        status = simulate_if_it_fits(scenario, c->request->settings.headroom, result, error);
     gt_scenario_destroy(scenario);
     json_decref(set);
     return status;

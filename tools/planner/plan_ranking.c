@@ -213,8 +213,9 @@ static json_t *deadline_risk(const gt_plan_settings *settings, const json_t *pla
         double more = standing_at(plans, i).cost / standing_at(plans, 0).cost - 1;
         if (json_is_true(json_object_get(plan, "meets")) && !may_be_late(settings, plan) &&
             more >= 0)
-            return json_sprintf("%s. %.0f nodes of %s meet it there too, for %.1f%% more.", RISK,
-                                gt_field(plan, "nodes"), gt_field_text(plan, "offer"), 100 * more);
+            return json_sprintf("%s. %.0f nodes of %s would meet it even then, for %.1f%% more.",
+                                RISK, gt_field(plan, "nodes"), gt_field_text(plan, "offer"),
+                                100 * more);
     }
     return json_sprintf("%s.", RISK);
 }
@@ -235,10 +236,10 @@ static json_t *why_none(const gt_plan_request *request, const json_t *clusters) 
                             "the batch, or leave more keys open.",
                             (long long)request->global_batch);
     return json_sprintf(
-        "No layout fits in memory. The smallest needs at least %s on a GPU of %s. It would take "
+        "No layout fits in memory. The smallest needs at least %s on a GPU of %s%s. It would take "
         "%.0f times the GPUs or more, or a shorter sequence, LoRA, or more keys left open.",
         gt_show_bytes(fmax(needed_bytes, capacity_bytes)).text, gt_show_bytes(capacity_bytes).text,
-        fmax(2, ceil(least)));
+        request->settings.headroom > 0 ? " after plan.headroom" : "", fmax(2, ceil(least)));
 }
 
 /* Each cluster at its best layout, in closed form. */
