@@ -121,7 +121,12 @@ def test_deepspeeds_batches_multiply_out(gradtwin):
         ("torchtitan", {"zero": 1}, {}, "parallel.zero"),
         ("torchtitan", {"zero": 3}, {"precision": "fp16"}, "workload.precision"),
         *(
-            (name, {"zero": 3}, {"recompute": "full", "recompute_layers": 3}, "workload.recompute_layers")
+            (
+                name,
+                {"zero": 3},
+                {"recompute": "full", "recompute_layers": 3},
+                "workload.recompute_layers",
+            )
             for name in ("torchtitan", "deepspeed")
         ),
         ("deepspeed", {"cp": 2}, {}, "parallel.cp"),

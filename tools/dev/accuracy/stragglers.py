@@ -18,7 +18,6 @@ CLOSING_SUMS = {
 LINK_RATE = 1e10  # any rate serves: sizes are chosen to give the recorded times
 
 
-
 @dataclass
 class Trace:
     name: str
