@@ -133,7 +133,10 @@ static void refine(folding *f) {
         walk_all(f, refine_by);
         int classes = f->flow_numbers.count;
         first_classes = depth == 0 ? classes : first_classes;
-        if (classes == classes_before || classes > first_classes + MOST_NEW_CLASSES)
+        /* A mesh's collectives share links, so a small one gets all the classes that it needs. */
+        bool small_mesh = !f->requests->group && f->messages / (depth + 1) <= FEW_MESSAGES;
+        if (classes == classes_before ||
+            (classes > first_classes + MOST_NEW_CLASSES && !small_mesh))
             return;
         for (link_colours *link = f->links; link < f->links + f->link_count; link++)
             *link = (link_colours){.index = link->index,

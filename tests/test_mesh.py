@@ -171,7 +171,8 @@ def check_mesh(gradtwin, seed):
     assert folded["bytes_sent_per_rank"] == pytest.approx(exact["bytes_sent_per_rank"], rel=1e-6)
 
 
-@pytest.mark.parametrize("seed", [*range(24), 133])  # in 133, a group lies unevenly on its nodes
+# In 133 a group lies unevenly on its nodes. In 1858 a straggler splits the links into many classes.
+@pytest.mark.parametrize("seed", [*range(24), 133, 1858])
 def test_random_meshes_are_valid_and_fold_to_the_same_time(gradtwin, seed):
     check_mesh(gradtwin, seed)
 
