@@ -236,6 +236,34 @@ def test_a_checkpoint_takes_its_bytes_over_the_storages_speed(gradtwin):
     )
 
 
+def test_an_offer_that_loses_is_shown_by_a_count_that_is_in_time(gradtwin):
+    def answer(offers, **limits):
+        return plan(gradtwin, merged(JOB, plan={"offers": offers} | limits, **SMALL))["plans"]
+
+    node = {"machine": "dgx-h100", "price": 20}
+    just_short_s = 0.97 * answer([node | {"count": 2}])[0]["result"]["job"]["time_s"]
+    counts = {"min_count": 2, "max_count": 4}
+    offers = [node | counts | {"name": f"at {price}", "price": price} for price in (20, 30)]
+    plans = answer(offers, deadline=f"{just_short_s}s")
+    assert next(entry for entry in plans if entry["offer"] == "at 30")["meets"]
+
+
+def test_the_same_machine_at_a_tenth_more_is_no_tie(gradtwin):
+    offers = [{"name": f"at {p}", "machine": "dgx-h100", "count": 2, "price": p} for p in (20, 22)]
+    plans = plan(gradtwin, merged(JOB, plan={"offers": offers, "deadline": "99d"}, **SMALL))[
+        "plans"
+    ]
+    dearer = next(entry for entry in plans if entry["offer"] == "at 22")
+    assert (dearer["tie"], dearer["why"][:12]) == (False, "10.0% dearer")
+
+
+def test_a_plan_in_fp32_by_default_says_so(gradtwin):
+    scenario = merged(JOB, **SMALL)
+    del scenario["workload"]["precision"]
+    assert "defaults to fp32" in " ".join(plan(gradtwin, scenario)["warnings"])
+    assert plan(gradtwin, merged(scenario, workload={"precision": "fp32"}))["warnings"] == []
+
+
 def test_a_deadline_that_is_barely_met_names_a_cluster_with_room_for_error(gradtwin):
     offers = [{"machine": "dgx-h100", "price": 20, "count": 2}]
     scenario = merged(JOB, plan={"offers": offers}, **SMALL)

@@ -112,9 +112,9 @@ static void print_figures(const json_t *summary) {
     printf("  Throughput   %s samples/s", gt_show_figure(samples).text);
     printf(isnan(tokens) ? "\n" : ", %s tokens/s\n", gt_show_figure(tokens).text);
     if (!isnan(gt_field(summary, "mfu")))
-        printf("  Each GPU     %s tokens/s, an MFU of %.1f%%\n",
+        printf("  Each GPU     %s tokens/s, an MFU of %.1f%% in %s\n",
                gt_show_figure(gt_field(summary, "tokens_per_s_per_gpu")).text,
-               100 * gt_field(summary, "mfu"));
+               100 * gt_field(summary, "mfu"), gt_field_text(summary, "precision"));
     if (!isnan(gt_field(summary, "scaling_efficiency")))
         printf("  Scaling      %.1f%% of perfect\n", 100 * gt_field(summary, "scaling_efficiency"));
     printf(

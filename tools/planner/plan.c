@@ -97,10 +97,11 @@ static gt_status simulate_if_it_fits(const gt_scenario *scenario, double headroo
     json_t *result;
     GT_TRY(gt_simulate(scenario, &(gt_sim_options){.only_if_it_fits = true, .headroom = headroom},
                        &result, error));
-    *plan = result
-                ? json_pack("{so so so}", "result", result, "frameworks", frameworks_for(scenario),
-                            "convergence", gt_convergence_of(scenario, false))
-                : json_object();
+    *plan = result ? json_pack("{so so so so}", "result", result, "gpu",
+                               gt_json_text(scenario->cluster.groups->gpu.name), "frameworks",
+                               frameworks_for(scenario), "convergence",
+                               gt_convergence_of(scenario, false))
+                   : json_object();
     gt_drop_unknown_cost_warning(result, json_object_get(*plan, "convergence"));
     return GT_OK;
 }
@@ -151,26 +152,31 @@ static gt_status run_batch(contest *c, gt_error *error) {
     return status;
 }
 
+/* A candidate's standing if its step took this share of its estimate. */
+static gt_standing standing_of(const json_t *cluster, const json_t *candidate, double share) {
+    const json_t *outlook = json_object_get(cluster, "outlook");
+    gt_standing standing = gt_standing_of(outlook);
+    double scale =
+        share * gt_field(candidate, "estimate_s") / gt_field(outlook, "step_time_s.mean");
+    return (gt_standing){.time_s = standing.time_s * scale, .cost = standing.cost * scale};
+}
+
 /* The standing that a candidate would have at best: its estimate is taken to be as much too high as
  * any has been on its cluster, and a little more. */
 static gt_standing hope_of(const contest *c, const json_t *cluster, const json_t *candidate) {
-    const json_t *candidates = json_object_get(cluster, "candidates"),
-                 *outlook = json_object_get(cluster, "outlook");
+    const json_t *candidates = json_object_get(cluster, "candidates");
     double ratio = 1;
     for (size_t i = 0; i < json_array_size(candidates); i++) {
         const json_t *tried = json_array_get(candidates, i);
         ratio = fmin(ratio, gt_field(tried, "plan.result.step_time_s.mean") /
                                 gt_field(tried, "estimate_s"));
     }
-    gt_standing standing = gt_standing_of(outlook);
     const gt_yaml_node *events = gt_yaml_get(c->request->yaml.root, "events");
     double doubt = events && events->count > 0 ? DOUBT_WITH_EVENTS
                    : gt_field(candidate, "micro_batches") <= FEW_MICRO_BATCHES
                        ? DOUBT_OF_SHORT_STEPS
                        : DOUBT;
-    double scale = ratio * (1 - doubt) * gt_field(candidate, "estimate_s") /
-                   gt_field(outlook, "step_time_s.mean");
-    return (gt_standing){.time_s = standing.time_s * scale, .cost = standing.cost * scale};
+    return standing_of(cluster, candidate, ratio * (1 - doubt));
 }
 
 static json_t *first_untried(const json_t *candidates) {
@@ -213,8 +219,8 @@ static bool has_plan_of(const contest *c, const json_t *cluster) {
     return false;
 }
 
-/* Enters the candidate with the best hope: of an offer that has no plan yet, or else one that could
- * beat the leader. */
+/* Enters the best hope of beating the leader, or else the best estimate of an offer that has no
+ * plan yet. That one speaks for its offer, so it should not be one that only might be in time. */
 static bool enter_challenger(contest *c, bool of_new_offer) {
     const gt_plan_settings *settings = &c->request->settings;
     gt_standing bar = gt_standing_of(json_object_get(json_array_get(c->plans, 0), "result"));
@@ -227,7 +233,7 @@ static bool enter_challenger(contest *c, bool of_new_offer) {
                *next = first_untried(json_object_get(cluster, "candidates"));
         if (!next || (of_new_offer ? has_plan_of(c, cluster) : json_array_size(c->plans) == 0))
             continue;
-        gt_standing hope = hope_of(c, cluster, next);
+        gt_standing hope = of_new_offer ? standing_of(cluster, next, 1) : hope_of(c, cluster, next);
         if ((of_new_offer && !chosen) || gt_beats(settings, hope, bar)) {
             bar = hope;
             chosen = next;

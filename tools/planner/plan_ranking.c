@@ -9,7 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Two layouts on the same machines share most of the model's error. What is left is about the error
+/* Two layouts on one kind of GPU share most of the model's error. What is left is about the error
  * on models that were left out of the fit (docs/accuracy.md). */
 static const double LAYOUT_ERROR = 0.04;
 
@@ -113,6 +113,7 @@ static void judge(const gt_plan_settings *settings, json_t *plan, const json_t *
     gt_standing own = gt_standing_of(result), top = gt_standing_of(best);
     bool meets = excess(settings, own) == 1;
     bool same_offer = strcmp(gt_field_text(plan, "offer"), gt_field_text(winner, "offer")) == 0;
+    bool same_gpu = json_equal(json_object_get(plan, "gpu"), json_object_get(winner, "gpu"));
     double behind = score(settings, own) / score(settings, top) - 1;
     json_object_set_new(plan, "meets", json_boolean(meets));
     json_object_set_new(plan, "headroom_bytes",
@@ -125,7 +126,7 @@ static void judge(const gt_plan_settings *settings, json_t *plan, const json_t *
         plan, "tie",
         json_boolean(like_winner &&
                      fabs(behind) <=
-                         (same_offer ? LAYOUT_ERROR : fmax(LAYOUT_ERROR, half_width(best)))));
+                         (same_gpu ? LAYOUT_ERROR : fmax(LAYOUT_ERROR, half_width(best)))));
     const char *cause =
         !same_offer
             ? (seeks_cheapest(settings, own) ? "less work for the money" : "less work a second")

@@ -7,6 +7,8 @@
 #include <math.h>
 
 enum { LEFT = 78, TOP = 10, BOTTOM = 250, HEIGHT = 295, MOST_TICKS = 24 };
+/* A chart is drawn twice, and the page shows the one that fits the screen. */
+enum { NARROW_WIDTH = 380, NARROW_RIGHT = 358 };
 
 void gt_chart_series(gt_chart *chart, const char *name, int colour, gt_stroke stroke) {
     chart->series = chart->series ? chart->series : json_array();
@@ -60,7 +62,7 @@ static int find_ticks(const gt_axis *axis, double ticks[MOST_TICKS]) {
     double low = axis->low / axis->unit, high = axis->high / axis->unit;
     int count = 0;
     if (axis->log && high / low > 5) {
-        int stride = high / low > 1000 ? 3 : 1;
+        int stride = high / low > (axis->narrow ? 100 : 1000) ? 3 : 1;
         for (int i = 0; i < 3 * MOST_TICKS && count < MOST_TICKS; i += stride) {
             int decade = i / 3;
             double tick = pow(10, floor(log10(low)) + decade) * STEPS[i % 3];
@@ -69,7 +71,8 @@ static int find_ticks(const gt_axis *axis, double ticks[MOST_TICKS]) {
         }
         return count;
     }
-    double rough = (high - low) / 7, decade = pow(10, floor(log10(rough))), step = decade;
+    double rough = (high - low) / (axis->narrow ? 4 : 7), decade = pow(10, floor(log10(rough))),
+           step = decade;
     for (int i = 0; i < 4 && step < rough; i++)
         step = decade * STEPS[i];
     for (; count < MOST_TICKS && (ceil(low / step) + count) * step <= high; count++)
@@ -92,21 +95,25 @@ static void name_axis(FILE *out, const gt_axis *axis) {
     fputs(axis->log ? ", log scale</text>\n" : "</text>\n", out);
 }
 
+static int right_of(const gt_axis *x) {
+    return x->narrow ? NARROW_RIGHT : GT_CHART_RIGHT;
+}
+
 void gt_draw_x_axis(FILE *out, const gt_axis *axis, double left, double top, double bottom) {
     double ticks[MOST_TICKS];
     for (int i = 0, count = find_ticks(axis, ticks); i < count; i++) {
-        double x = left + (GT_CHART_RIGHT - left) * gt_axis_share(axis, ticks[i] * axis->unit);
+        double x = left + (right_of(axis) - left) * gt_axis_share(axis, ticks[i] * axis->unit);
         fprintf(out,
                 "<line class=grid x1=%.1f x2=%.1f y1=%g y2=%g /><text x=%.1f y=%g "
                 "text-anchor=middle>%s</text>\n",
                 x, x, top, bottom, x, bottom + 16, show_tick(ticks[i]).text);
     }
-    fprintf(out, "<text x=%g y=%g text-anchor=middle>", (left + GT_CHART_RIGHT) / 2, bottom + 36);
+    fprintf(out, "<text x=%g y=%g text-anchor=middle>", (left + right_of(axis)) / 2, bottom + 36);
     name_axis(out, axis);
 }
 
 static double x_of(const gt_chart *chart, double value) {
-    return LEFT + (GT_CHART_RIGHT - LEFT) * gt_axis_share(&chart->x, value);
+    return LEFT + (right_of(&chart->x) - LEFT) * gt_axis_share(&chart->x, value);
 }
 
 static double y_of(const gt_chart *chart, double value) {
@@ -120,7 +127,7 @@ static void draw_y_axis(FILE *out, const gt_chart *chart) {
         fprintf(out,
                 "<line class=grid x1=%d x2=%d y1=%.1f y2=%.1f /><text x=%d y=%.1f "
                 "text-anchor=end>%s</text>\n",
-                LEFT, GT_CHART_RIGHT, y, y, LEFT - 6, y + 4, show_tick(ticks[i]).text);
+                LEFT, right_of(&chart->x), y, y, LEFT - 6, y + 4, show_tick(ticks[i]).text);
     }
     fprintf(out, "<text transform='translate(11 %d) rotate(-90)' text-anchor=middle>",
             (TOP + BOTTOM) / 2);
@@ -188,6 +195,18 @@ static bool fit(const json_t *all, const char *coordinate, gt_axis *axis) {
     return low <= high;
 }
 
+static void draw_figure(FILE *out, const gt_chart *chart) {
+    fprintf(out, "<svg class=%s viewBox='0 0 %d %d'>\n", chart->x.narrow ? "small" : "large",
+            chart->x.narrow ? NARROW_WIDTH : GT_CHART_WIDTH, HEIGHT);
+    gt_draw_x_axis(out, &chart->x, LEFT, TOP, BOTTOM);
+    draw_y_axis(out, chart);
+    for (size_t m = 0; m < json_array_size(chart->marks); m++)
+        draw_mark(out, chart, json_array_get(chart->marks, m));
+    for (size_t s = 0; s < json_array_size(chart->series); s++)
+        draw_series(out, chart, json_array_get(chart->series, s));
+    fputs("</svg>\n", out);
+}
+
 bool gt_chart_draw(gt_chart *chart, FILE *out, const char *heading) {
     size_t count = json_array_size(chart->series);
     bool has_points = fit(chart->series, "x", &chart->x) && fit(chart->series, "y", &chart->y);
@@ -199,14 +218,9 @@ bool gt_chart_draw(gt_chart *chart, FILE *out, const char *heading) {
                 json_array_size(gt_field_at(series, "points")) > 0)
                 gt_html_key(out, (int)gt_field(series, "colour"), gt_field_text(series, "name"));
         }
-        fprintf(out, "<div class=wide><svg viewBox='0 0 %d %d'>\n", GT_CHART_WIDTH, HEIGHT);
-        gt_draw_x_axis(out, &chart->x, LEFT, TOP, BOTTOM);
-        draw_y_axis(out, chart);
-        for (size_t m = 0; m < json_array_size(chart->marks); m++)
-            draw_mark(out, chart, json_array_get(chart->marks, m));
-        for (size_t s = 0; s < count; s++)
-            draw_series(out, chart, json_array_get(chart->series, s));
-        fputs("</svg></div>\n", out);
+        draw_figure(out, chart);
+        chart->x.narrow = true;
+        draw_figure(out, chart);
     }
     json_decref(chart->series);
     json_decref(chart->marks);

@@ -10,6 +10,7 @@ typedef struct gt_axis {
     const char *name;
     bool is_time; /* values are seconds, and the axis picks a unit */
     bool log, from_zero;
+    bool narrow;            /* of the figure for a phone */
     double low, high, unit; /* set by gt_axis_fit */
     const char *unit_name;
 } gt_axis;

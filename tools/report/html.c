@@ -31,11 +31,15 @@ static const char STYLE[] =
     "td:nth-child(2){white-space:normal;min-width:15em}"
     ".words td:last-child{white-space:normal;min-width:11em}.hollow "
     "circle{fill:var(--page);stroke:var(--c);stroke-width:1.5}"
-    "svg{width:100%;min-width:700px;font-size:12px}svg "
-    "text{fill:var(--soft)}.grid{stroke:var(--rule)}"
+    "svg{width:100%;font-size:12px}.wide svg{min-width:700px}.small{display:none;max-width:480px}"
+    "svg text{fill:var(--soft)}.grid{stroke:var(--rule)}"
     "path{fill:none;stroke:var(--c);stroke-width:2}circle,rect{fill:var(--c)}"
     ".quiet{fill-opacity:0}circle:hover,rect:hover{fill-opacity:1;stroke:var(--ink)}"
-    ".band,.band:hover{fill-opacity:.13}.mark{stroke:var(--ink);stroke-dasharray:3 3;opacity:.55}";
+    ".band,.band:hover{fill-opacity:.13}.mark{stroke:var(--ink);stroke-dasharray:3 3;opacity:.55}"
+    "@media(max-width:720px){.large,.words th{display:none}.small{display:block}"
+    ".words tr{display:block;padding:.3em 0;border-bottom:1px solid var(--rule)}"
+    ".words td{display:inline-block;border:0;padding:0 1em 0 0}"
+    ".words td:first-child{font-weight:600}}";
 
 static void write_escaped(FILE *out, const char *format, va_list arguments) {
     char text[2048];
