@@ -7,6 +7,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 typedef struct member {
     const char *name;
@@ -162,7 +163,9 @@ static uint64_t next_region_bytes(gt_checkpoint_stream *stream) {
 static bool read_region(const gt_state *state, gt_checkpoint_stream *stream,
                         bool (*read)(const gt_state *state, const char *stored, size_t bytes)) {
     uint64_t bytes = next_region_bytes(stream);
-    char *stored = bytes > 0 && bytes < UINT32_MAX ? malloc(bytes) : NULL;
+    struct stat file;
+    bool possible = fstat(fileno(stream->file), &file) == 0 && bytes <= (uint64_t)file.st_size;
+    char *stored = bytes > 0 && possible ? malloc(bytes) : NULL;
     bool whole = stored && gt_stream_bytes(stream, stored, bytes) && read(state, stored, bytes);
     free(stored);
     return whole;
