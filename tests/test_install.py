@@ -143,11 +143,10 @@ def test_the_wheel_works_in_a_root_with_only_python(tmp_path):
             *words,
             "--json",
         ]
-        return json.loads(
-            subprocess.check_output(
-                command, env={"PYTHONPATH": "/site", "PATH": "/usr/sbin:/usr/bin"}
-            )
-        )
+        environment = {"PYTHONPATH": "/site", "PATH": "/usr/sbin:/usr/bin"}
+        done = subprocess.run(command, env=environment, capture_output=True, text=True, check=True)
+        assert all(line.startswith("warning: ") for line in done.stderr.splitlines()), done.stderr
+        return json.loads(done.stdout)
 
     assert inside("sim", "scenarios/resnet50.yaml")["ranks"] == 32
     assert inside("plan", "scenarios/llama3-70b.yaml", "--set", "plan.offers=null")["plans"]

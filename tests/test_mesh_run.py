@@ -64,3 +64,8 @@ def test_a_slow_replica_of_two_stages_is_left_out_for_real(gradtwin):
     }
     first = gradtwin.run(scenario)["decisions"][0]
     assert (first["action"], first["rank"]) == ("exclude", 1)
+
+
+def test_a_lone_rank_exchanges_nothing_and_so_has_a_ratio_of_one(gradtwin):
+    result = gradtwin.run(transformer(1, 1))
+    assert (result["bytes_sent_per_rank"], result["compression_ratio"]) == (0, 1)

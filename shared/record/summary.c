@@ -156,7 +156,7 @@ json_t *gt_summarize(gt_tally *tally, const gt_job_facts *facts) {
     put(summary, "communication_s", sum->communication_s / steps);
     put(summary, "bytes_sent_per_rank", sum->sent_bytes / facts->ranks);
     put(summary, "compression_ratio",
-        sum->encoded_bytes > 0 ? sum->raw_bytes / sum->encoded_bytes : 1);
+        sum->raw_bytes > 0 && sum->encoded_bytes > 0 ? sum->raw_bytes / sum->encoded_bytes : 1);
     json_object_set_new(summary, "bottleneck", name_bottleneck(tally, facts->ranks));
     if (tally->steps > 0 && !isnan(sum->staleness))
         json_object_set_new(

@@ -46,8 +46,9 @@ static double error_of(size_t figure, const json_t *sim, const json_t *run) {
 }
 
 static void print_table(const json_t *sim, const json_t *run) {
-    printf("%s: %.0f ranks, %.0f steps\n\n%-22s %12s %12s %9s\n", gt_field_text(sim, "name"),
-           gt_field(sim, "ranks"), gt_field(sim, "steps"), "", "simulated", "real", "error");
+    printf("%s: %.0f rank%s, %.0f steps\n\n%-22s %12s %12s %9s\n", gt_field_text(sim, "name"),
+           gt_field(sim, "ranks"), gt_field(sim, "ranks") == 1 ? "" : "s", gt_field(sim, "steps"),
+           "", "simulated", "real", "error");
     for (size_t f = 0; f < FIGURE_COUNT; f++) {
         double simulated = gt_field(sim, FIGURES[f].field), real = gt_field(run, FIGURES[f].field);
         double share = error_of(f, sim, run);

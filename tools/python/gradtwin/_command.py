@@ -40,7 +40,7 @@ def _environment() -> dict[str, str]:
         "OPAL_SYSCONFDIR": mpi,
         "OMPI_MCA_mca_base_component_path": mpi / "components",
         "PMIX_PKGDATADIR": mpi / "share",
-        "PMIX_MCA_mca_base_component_path": mpi / "components",
+        "PMIX_MCA_mca_base_component_path": mpi,  # which has none, and PMIx needs none
         "HWLOC_PLUGINS_PATH": mpi / "bin",  # which has none
         "PATH": f"{mpi / 'bin'}:{os.environ.get('PATH', os.defpath)}",
     }
