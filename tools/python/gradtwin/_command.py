@@ -34,17 +34,18 @@ def _environment() -> dict[str, str]:
     mpi = Path(__file__).resolve().parent / "native" / "mpi"
     if not mpi.is_dir():
         return dict(os.environ)
-    places = {
+    settings = {
         "OPAL_PREFIX": mpi,
         "OPAL_PKGDATADIR": mpi / "share",
         "OPAL_SYSCONFDIR": mpi,
         "OMPI_MCA_mca_base_component_path": mpi / "components",
         "PMIX_PKGDATADIR": mpi / "share",
         "PMIX_MCA_mca_base_component_path": mpi,  # which has none, and PMIx needs none
+        "PMIX_MCA_pcompress_base_silence_warning": 1,  # only a large cluster gains by zlib
         "HWLOC_PLUGINS_PATH": mpi / "bin",  # which has none
         "PATH": f"{mpi / 'bin'}:{os.environ.get('PATH', os.defpath)}",
     }
-    return {**os.environ, **{name: str(place) for name, place in places.items()}}
+    return {**os.environ, **{name: str(value) for name, value in settings.items()}}
 
 
 def main() -> NoReturn:
