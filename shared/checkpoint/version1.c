@@ -164,8 +164,8 @@ static bool read_region(const gt_state *state, gt_checkpoint_stream *stream,
                         bool (*read)(const gt_state *state, const char *stored, size_t bytes)) {
     uint64_t bytes = next_region_bytes(stream);
     struct stat file;
-    bool possible = fstat(fileno(stream->file), &file) == 0 && bytes <= (uint64_t)file.st_size;
-    char *stored = bytes > 0 && possible ? malloc(bytes) : NULL;
+    bool in_file = fstat(fileno(stream->file), &file) == 0 && bytes <= (uint64_t)file.st_size;
+    char *stored = bytes > 0 && bytes < UINT32_MAX && in_file ? malloc(bytes) : NULL;
     bool whole = stored && gt_stream_bytes(stream, stored, bytes) && read(state, stored, bytes);
     free(stored);
     return whole;
