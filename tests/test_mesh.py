@@ -178,9 +178,11 @@ def test_random_meshes_are_valid_and_fold_to_the_same_time(gradtwin, seed):
 
 
 @pytest.mark.heavy
-def test_long_rings_that_contend_take_the_time_of_their_messages(gradtwin):
-    """Under ZeRO 3, a layer's gather runs beside the last one's reduce-scatter, for 71 rounds."""
-    scenario = transformer(72, 1, {"layers": 3, "hidden": 2048}, steps=1, parallel={"zero": 3})
+@pytest.mark.parametrize("cp", [1, 2])
+def test_long_rings_take_the_time_of_their_messages(gradtwin, cp):
+    """ZeRO 3's rings have 71 rounds. With cp they contend with its ring, and go several at once."""
+    parallel = {"zero": 3, "cp": cp}
+    scenario = transformer(72, 1, {"layers": 3, "hidden": 2048}, steps=1, parallel=parallel)
     folded, exact = gradtwin.sim(scenario), gradtwin.sim(scenario | {"detail": "message"})
     assert step_s(folded) == pytest.approx(step_s(exact), rel=0.005)
 
