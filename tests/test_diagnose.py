@@ -8,10 +8,13 @@ from traced_jobs import (
     BACKWARD,
     FORWARD,
     HEALTHY,
+    HOP,
     LAYERS,
     TRANSFER,
     UPDATE,
     data_parallel,
+    gloo_ring,
+    mesh,
     pipeline,
 )
 
@@ -59,6 +62,63 @@ def test_a_ring_is_slow_only_beside_a_stated_link(gradtwin):
     files = written(gradtwin, data_parallel())
     assert faults_of(gradtwin.json("diagnose", *files, "--link", "7Gbps")) == []
     assert faults_of(gradtwin.json("diagnose", *files, "--link=100Gbps")) == [("slow_link", None)]
+
+
+@pytest.mark.parametrize(
+    ("ends", "clocks", "rank"),
+    [
+        ([500_000, 600_000, 600_000, 500_000], 0, 2),
+        ([600_000, 500_000, 500_000, 600_000], 0, 0),
+        ([600_000] * 4, 0, None),
+        ([500_000, 600_000, 600_000, 500_000], 2_000_000, None),
+    ],
+)
+def test_gloos_slow_link_is_where_its_ring_ends_last(gradtwin, ends, clocks, rank):
+    answer = gradtwin.json("diagnose", *written(gradtwin, gloo_ring(ends, clocks)), "--link=1Gbps")
+    assert faults_of(answer) == [("slow_link", rank)]
+
+
+def pass_of(rank, slow):
+    return FORWARD * (3 if rank == slow else 1)
+
+
+@pytest.mark.parametrize("slow", [None, 5, 2])
+def test_a_mesh_on_gpus_with_groups_and_sends(gradtwin, slow):
+    """Two stages of four replicas, and one micro-batch. Peers are global ranks."""
+
+    def step_of(rank):
+        pair, peer, own = (rank % 4, rank % 4 + 4), rank ^ 4, pass_of(rank, slow)
+        send, receive = ([("send", peer)], pair), ([("recv", peer)], pair)
+        passes = [own, send, receive, 2 * own] if rank < 4 else [receive, 3 * own, send]
+        return [*passes, ("allreduce", tuple(range(rank & 4, (rank & 4) + 4)))]
+
+    answer = gradtwin.json("diagnose", *written(gradtwin, mesh(step_of, 8)))
+    healthy_s = (6 * FORWARD + 3 * HOP) / 1e6
+    times = answer["step_time_s"]
+    assert faults_of(answer) == ([("slow_gpu", slow)] if slow else [])
+    assert [row["stage"] for row in answer["by_rank"]] == [0] * 4 + [1] * 4
+    assert times["replayed"] == pytest.approx(healthy_s + bool(slow) * 6 * FORWARD / 1e6, rel=0.01)
+    assert times["healthy"] == pytest.approx(healthy_s, rel=0.01)
+
+
+def test_ring_attention_is_no_pipeline(gradtwin):
+    def step_of(rank):
+        shift = [("send", (rank + 1) % 4), ("recv", (rank - 1) % 4)], (0, 1, 2, 3)
+        return [pass_of(rank, 2), shift] * 3 + [("allreduce", (0, 1, 2, 3))]
+
+    answer = gradtwin.json("diagnose", *written(gradtwin, mesh(step_of, 4)))
+    assert faults_of(answer) == [("slow_gpu", 2)]
+    assert answer["step_time_s"]["healthy"] == pytest.approx(
+        (3 * FORWARD + 4 * HOP) / 1e6, rel=0.01
+    )
+
+
+@pytest.mark.parametrize(
+    "text", [pipeline([1, 2]), data_parallel(ranks=1)[0]], ids=["csv", "trace"]
+)
+def test_a_pipe_gives_what_its_file_does(gradtwin, text):
+    of_file = gradtwin.json("diagnose", gradtwin.write(text, "input"), "-o", "twin")
+    assert gradtwin.json("diagnose", "/dev/stdin", "-o", "twin", input=text) == of_file
 
 
 def test_a_sample_says_what_it_cannot_show(gradtwin):
@@ -124,6 +184,11 @@ def test_a_twin_that_is_a_program_refuses_what_it_cannot_show(gradtwin):
     for change in ("compressor.kind=fp16", "cluster.nodes.0.count=4", "parallel.zero=3"):
         error = gradtwin("sim", "twin/scenario.yaml", "--set", change, status=2).stderr
         assert "program" in error
+    typed = (gradtwin.folder / "twin/scenario.yaml").read_text() + "compressor: {kind: fp16}\n"
+    assert (
+        "cannot change"
+        in gradtwin("sim", gradtwin.write(typed, "twin/typed.yaml"), status=2).stderr
+    )
 
 
 @pytest.mark.parametrize("steps", [1, 4])

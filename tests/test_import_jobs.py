@@ -88,6 +88,27 @@ def test_a_log_with_other_line_ends(gradtwin, line_end):
     assert (path.parent / "other.yaml").read_text() == (path.parent / "clean.yaml").read_text()
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        (Path(__file__).parents[1] / "examples/megatron.log").read_text() + "done\n" * 20_000,
+        '{"train_micro_batch_size_per_gpu": 3, "zero_optimization": {"stage": 2}}',
+        "# accelerate\ndistributed_type: FSDP\nnum_processes: 4\nper_device_train_batch_size: 3\n",
+    ],
+    ids=["log", "json", "yaml"],
+)
+def test_a_pipe_gives_what_its_file_does(gradtwin, request, text):
+    path = gradtwin.write(text, f"job.{request.node.callspec.id}")
+    gradtwin("import", path, "--model=gpt2", "-o", "file.yaml")
+    gradtwin("import", "/dev/stdin", "--model=gpt2", "-o", "pipe.yaml", input=text)
+    assert (path.parent / "pipe.yaml").read_text() == (path.parent / "file.yaml").read_text()
+
+
+def test_an_error_names_the_pipe(gradtwin):
+    error = gradtwin("import", "/dev/stdin", "-o", "job.yaml", input=SCRIPT, status=2).stderr
+    assert error.startswith("/dev/stdin:8:1")
+
+
 def test_a_value_that_only_running_would_give_is_refused(gradtwin):
     path = gradtwin.write(SCRIPT, "run.sh")
     error = gradtwin("import", path, "-o", "job.yaml", status=2).stderr

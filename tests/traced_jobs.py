@@ -1,8 +1,10 @@
 """Traces of made-up jobs whose steps have a closed form. Times are in microseconds."""
 
 import json
+from collections import Counter
 
 LAYERS, FORWARD, BACKWARD, UPDATE, TRANSFER = 4, 10_000, 20_000, 5_000, 8_000
+HOP = 1_000  # of each call in a mesh
 ELEMENTS = 1_000_000  # of a layer's gradient
 HEALTHY = LAYERS * (FORWARD + BACKWARD) + TRANSFER + UPDATE
 
@@ -34,6 +36,14 @@ class Rank:
         if name:
             self.add("user_annotation", name, self.now, self.now + time)
         self.now += time
+
+
+def texts_of(job):
+    info = [{"rank": each.rank, "world_size": len(job)} for each in job]
+    return [
+        json.dumps({"distributedInfo": own, "traceEvents": each.events})
+        for own, each in zip(info, job, strict=True)
+    ]
 
 
 def data_parallel(ranks=4, steps=5, fault=None, on=2, size=60_000, clocks=0, first_step=1):
@@ -68,11 +78,79 @@ def data_parallel(ranks=4, steps=5, fault=None, on=2, size=60_000, clocks=0, fir
             each.kernel("sgd", each.now + 2, free, free + UPDATE)
             each.now = free + UPDATE
             each.add("user_annotation", f"ProfilerStep#{first_step + step}", start, each.now)
-    info = [{"backend": "nccl", "rank": rank, "world_size": ranks} for rank in range(ranks)]
-    return [
-        json.dumps({"distributedInfo": own, "traceEvents": each.events})
-        for own, each in zip(info, job, strict=True)
+    return texts_of(job)
+
+
+def mesh(steps_of, ranks, steps=5):
+    """Traces as PyTorch 2.8 writes them on GPUs, of ranks that wait for each call. A rank's step is
+    a list of a time to compute, ("allreduce", group), or a batch ([(send or recv, peer)], group).
+    """
+    job = [Rank(rank, 5_000 * rank) for rank in range(ranks)]
+    for step in range(steps):
+        starts, left = [each.now for each in job], [list(steps_of(each.rank)) for each in job]
+        launches, posted, counts = list(starts), {}, Counter()
+        while any(left):
+            for each, ops in zip(job, left, strict=True):
+                if ops and run_op(each, ops[0], launches, posted, counts):
+                    ops.pop(0)
+        for each, start in zip(job, starts, strict=True):
+            each.add(
+                "cuda_runtime",
+                "cudaDeviceSynchronize",
+                launches[each.rank],
+                each.now,
+                correlation=10**9,
+            )
+            each.add("user_annotation", f"ProfilerStep#{step}", start, each.now)
+    return texts_of(job)
+
+
+def run_op(each, op, launches, posted, counts):
+    """False while the rank waits for another. The host launches far ahead of the GPU."""
+    launch = launches[each.rank]
+    if not isinstance(op, tuple):
+        each.kernel("gemm", launch, each.now, each.now + op)
+        each.now, launches[each.rank] = each.now + op, launch + 10
+        return True
+    calls, group = op
+    calls = [(calls, None)] if isinstance(calls, str) else calls
+    ways = [
+        {"send": (each.rank, peer), "recv": (peer, each.rank)}.get(name, group)
+        for name, peer in calls
     ]
+    meetings = [posted.setdefault((way, group, counts[each.rank, way]), {}) for way in ways]
+    for meeting in meetings:
+        meeting[each.rank] = each.now
+    if any(len(meeting) < len(way) for meeting, way in zip(meetings, ways, strict=True)):
+        return False
+    facts = {"Process Group Ranks": str(list(group)), "Group size": len(group), "dtype": "Float"}
+    facts |= {"Global rank start": group[0], "Global rank stride": group[1] - group[0]}
+    for place, ((name, peer), way) in enumerate(zip(calls, ways, strict=True)):
+        counts[each.rank, way] += 1
+        own = {"Collective name": name, "In msg nelems": ELEMENTS, "Seq": counts[each.rank, way]}
+        own |= {} if peer is None else {"Dst Rank" if name == "send" else "Src Rank": peer}
+        each.add("cpu_op", "record_param_comms", launch + place, launch + place + 1, **facts, **own)
+    end = max(max(meeting.values()) for meeting in meetings) + HOP
+    name = "ncclDevKernel_" + ("AllReduce" if peer is None else "SendRecv")
+    each.kernel(name, launch + 5, each.now, end, 20 + len(group) * (group[1] - group[0]))
+    each.now, launches[each.rank] = end, launch + 10
+    return True
+
+
+def gloo_ring(ends, clocks=0):
+    """Four ranks compute, and then all-reduce until so long after they began it."""
+    job = [Rank(rank, clocks * rank) for rank in range(len(ends))]
+    for step in range(5):
+        arrival = max(each.now for each in job) + FORWARD
+        for each, end in zip(job, ends, strict=True):
+            start, ready = each.now, each.now + FORWARD
+            each.add("cpu_op", "aten::mm", start + 1, ready)
+            each.add("cpu_op", "c10d::allreduce_", ready, ready + 1)
+            shapes = {"Input Dims": [[ELEMENTS]], "Input type": ["float"]}
+            each.now = arrival + end
+            each.add("user_annotation", "gloo:all_reduce", ready + 1, each.now, 2, **shapes)
+            each.add("user_annotation", f"ProfilerStep#{step}", start, each.now)
+    return texts_of(job)
 
 
 def pipeline(forwards, micro_batches=8, steps=4, sends=None):

@@ -133,6 +133,7 @@ typedef struct gt_program {
     gt_role *roles;    /* [mesh.role_count] */
     uint64_t revision; /* counts its builds */
     bool valid;        /* gt_program_validate has passed this build */
+    bool traced;       /* it is a real job's, and no scenario built it */
 } gt_program;
 
 static inline const gt_role *gt_role_for(const gt_program *program, int rank) {

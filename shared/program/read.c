@@ -16,7 +16,7 @@ typedef struct row {
     double gpu_share;
     int64_t schema, ranks, size, stride, shift, stage, micro_batch, layer, repeats, step, root;
     double time_s, flops, memory_traffic_bytes, scratch_bytes, bytes, payload_bytes, raw_bytes;
-    bool prefetched, untimed, persistent, kept, on_host;
+    bool prefetched, untimed, persistent, kept, on_host, traced;
 } row;
 
 #define COUNT(key, least, most, fallback)                                                          \
@@ -31,7 +31,7 @@ typedef struct row {
     { "label", GT_OPTION_TEXT, offsetof(row, label) }
 
 static const gt_option TOP[] = {
-    COUNT(schema, 1, GT_PROGRAM_SCHEMA, NULL), COUNT(ranks, 1, 1 << 30, NULL), {0}};
+    COUNT(schema, 1, GT_PROGRAM_SCHEMA, NULL), COUNT(ranks, 1, 1 << 30, NULL), FLAG(traced), {0}};
 static const gt_option AXIS[] = {COUNT(size, 1, 1 << 30, NULL),
                                  COUNT(stride, 1, 1 << 30, "1"),
                                  COUNT(shift, -GT_MAX_LISTED_RANKS, GT_MAX_LISTED_RANKS, NULL),
@@ -354,6 +354,7 @@ static gt_status read_program(reading *r, gt_yaml_node *root, const gt_cluster *
                           schema->text, GT_PROGRAM_SCHEMA);
     GT_TRY(read_row(r, root, "a program", TOP, "gpus|roles|streams|groups|programs",
                     "schema|ranks|programs"));
+    bool traced = r->row.traced;
     GT_TRY(check_cluster(r, root, cluster));
     GT_TRY(read_role_table(r, gt_yaml_get(root, "roles")));
     GT_TRY(read_streams(r, root));
@@ -369,6 +370,7 @@ static gt_status read_program(reading *r, gt_yaml_node *root, const gt_cluster *
                           "programs: expected a list with one for each of the %d roles",
                           r->mesh.role_count);
     GT_TRY(gt_program_begin(program, &r->mesh, r->error));
+    program->traced = traced;
     int number = 0;
     for (gt_yaml_node *item = roles->first; item; item = item->next, number++)
         GT_TRY(read_role(r, item, &program->roles[number], number));

@@ -102,6 +102,18 @@ static gt_status load_target(gt_scenario *scenario, gt_yaml_node *map, gt_error 
     return GT_OK;
 }
 
+/* The section that asks for more than plain data parallelism, or NULL. */
+static const char *changed_section(const gt_scenario *scenario) {
+    const gt_yaml_node *kind =
+        gt_yaml_get(gt_yaml_get(scenario->document.root, "compressor"), "kind");
+    if (kind && strcmp(kind->text, "none") != 0)
+        return "compressor";
+    if (scenario->layout.dp < scenario->cluster.ranks || scenario->layout.ep > 1 ||
+        scenario->layout.zero > 0)
+        return "parallel";
+    return scenario->strategy.accumulate > 1 || !scenario->strategy.overlap ? "strategy" : NULL;
+}
+
 static gt_status load_program(gt_scenario *scenario, gt_error *error) {
     const gt_yaml_node *map = gt_yaml_get(scenario->document.root, "workload");
     if (scenario->policy_count > 0 || scenario->layout.has_outer_steps ||
@@ -109,17 +121,22 @@ static gt_status load_program(gt_scenario *scenario, gt_error *error) {
         return GT_FAIL_IN(error, gt_place_of(map, "program"),
                           "a program from a file is the whole of each step, so it takes no "
                           "policy, local steps or server");
-    /* A scenario that the program was built from may keep these. */
+    GT_TRY(gt_blame_key(gt_program_read(scenario->workload.program_path, &scenario->cluster,
+                                        &scenario->program, &scenario->program_pool, error),
+                        map, "program", error));
     const gt_yaml_node *root = scenario->document.root;
+    const char *changed = scenario->program.traced ? changed_section(scenario) : NULL;
+    if (changed)
+        return GT_FAIL_IN(error, gt_place_of(root, changed),
+                          "the step is a program from traces, which this cannot change");
+    /* A scenario that the program was built from may keep these. */
     for (const gt_yaml_node *section = root->first; section; section = section->next)
         for (const gt_yaml_node *key = section->first;
              key && gt_word_in("compressor|parallel|strategy", section->key); key = key->next)
             if (key->overridden)
                 return GT_FAIL_IN(error, key->at,
                                   "the step is a program from a file, which this cannot change");
-    return gt_blame_key(gt_program_read(scenario->workload.program_path, &scenario->cluster,
-                                        &scenario->program, &scenario->program_pool, error),
-                        map, "program", error);
+    return GT_OK;
 }
 
 static gt_status load_sections(gt_scenario *scenario, const gt_catalog *catalog, gt_error *error) {

@@ -7,22 +7,21 @@
 
 #include <math.h>
 #include <stdlib.h>
-#include <string.h>
 
 /* Deviations of the logs. They are those between the built-in stacks, widened. */
 static const struct {
     const char *names;
     double deviation;
-    bool common;
+    bool common, of_host; /* it goes with the others; it does not depend on the software */
 } PRIORS[] = {
     {"product_rate", 0.04, true},
     {"attention_rate|memory_rate", 0.2, true},
     {"newer_product_rate|blackwell_rate", 0.04, false},
     {"expert_rate|fp8_gain|newer_attention_rate|blackwell_attention_rate", 0.2, false},
-    {"collective_rate|launch_time|rank_spread|expert_fp8_gain|dequantize_rate", 0.35, false}};
+    {"collective_rate|launch_time|rank_spread|expert_fp8_gain|dequantize_rate", 0.35, false},
+    /* From 0.37 to 3 times the usual in nccl-tests. */
+    {"socket_rate", 0.8, false, true}};
 static const double OVERHEAD_DEVIATION = 0.8;
-/* Sockets follow the host, whatever the software: from 0.37 to 3 times the usual in nccl-tests. */
-static const double SOCKET_DEVIATION = 0.8;
 /* Software that is slower at one thing tends to be slower at all, by this deviation. */
 static const double COMMON_DEVIATION = 0.08;
 
@@ -76,17 +75,14 @@ static void set_prior(prior *p, int software, int n) {
     vector common = {0};
     *p = (prior){0};
     for (int k = 0; k < n; k++) {
-        double deviation = OVERHEAD_DEVIATION;
+        double own_scale = SOFTWARE[software].own_scale, deviation = OVERHEAD_DEVIATION * own_scale;
         for (size_t i = 0; i < sizeof PRIORS / sizeof PRIORS[0]; i++) {
             if (gt_word_in(PRIORS[i].names, gt_stack_constants[k].name)) {
-                deviation = PRIORS[i].deviation;
+                deviation = PRIORS[i].deviation * (PRIORS[i].of_host ? 1 : own_scale);
                 common[k] = PRIORS[i].common * COMMON_DEVIATION * SOFTWARE[software].common_scale;
             }
         }
-        p->precision[k][k] = pow(strcmp(gt_stack_constants[k].name, "socket_rate") == 0
-                                     ? SOCKET_DEVIATION
-                                     : deviation * SOFTWARE[software].own_scale,
-                                 2);
+        p->precision[k][k] = deviation * deviation;
     }
     for (int i = 0; i < n; i++) {
         for (int j = 0; j < n; j++)

@@ -35,6 +35,7 @@ typedef struct cli_command {
     int min_inputs, max_inputs;
     /* GT_ERR_INPUT exits with 2 and any other failure with 1, after the error is printed. */
     gt_status (*run)(const cli_args *args, gt_error *error);
+    bool rereads; /* it may open an input more than once */
 } cli_command;
 
 /* Runs the command of argv[1]. */

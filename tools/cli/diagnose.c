@@ -177,4 +177,5 @@ const cli_command cli_diagnose = {"diagnose",
                                   FLAGS,
                                   1,
                                   GT_MAX_TRACED_RANKS,
-                                  run};
+                                  run,
+                                  .rereads = true};

@@ -1,5 +1,6 @@
 /* Finds the command that a line names, and runs it or prints its help. */
 #include "cli.h"
+#include "pipes.h"
 
 #include "base/file.h"
 #include "base/suggest.h"
@@ -76,7 +77,8 @@ static gt_status run_command(const cli_command *command, int argc, char **argv,
     if (status == GT_OK && !scenario_text)
         status = read_piped_scenario(command, &args, &piped, error);
     if (status == GT_OK)
-        status = command->run(&args, error);
+        status = command->rereads ? cli_run_on_copies(command, &args, error)
+                                  : command->run(&args, error);
     free(piped);
     cli_args_free(&args);
     return status;

@@ -176,4 +176,5 @@ const cli_command cli_import = {
     FLAGS,
     1,
     MAX_INPUTS,
-    run};
+    run,
+    .rereads = true};

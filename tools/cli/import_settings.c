@@ -9,6 +9,7 @@
 #include "scenario/variant.h"
 
 #include <math.h>
+#include <unistd.h>
 
 enum { SHOWN_IGNORED = 12 };
 
@@ -70,6 +71,9 @@ static gt_status describe(import_job *job, gt_imported_job *real, json_t *nodes,
     }
     if (model) {
         char *whole = realpath(model, NULL);
+        if (!whole && access(model, F_OK) == 0)
+            return GT_FAIL_AT(error, model, 1, 1,
+                              "a scenario names its config.json, so give a file and not a pipe");
         json_object_del(real->workload, "architecture");
         json_object_set_new(real->workload, "model", gt_json_text(whole ? whole : model));
         free(whole);

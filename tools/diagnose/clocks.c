@@ -1,6 +1,7 @@
 /* The members of a collective end together, so the median difference of their ends is that of their
  * clocks. Ranks that only send to each other are aligned as NTP does, by the quickest message each
- * way. */
+ * way. Gloo's members end up to a few hops apart, so its hosts' clocks are believed while they can
+ * be. */
 #include "diagnose/clocks.h"
 
 #include <math.h>
@@ -79,7 +80,29 @@ static bool spread(gt_lane *lanes, const readings *all, bool by_ends) {
     return moved;
 }
 
+/* Whether, by the hosts' own clocks, nothing is received before it was sent. */
+static bool clocks_hold(const gt_recording *recording) {
+    const gt_member *members = recording->members.items;
+    for (size_t first = 0; first < recording->members.count;
+         first += (size_t)members[first].count) {
+        double sent_us = -INFINITY, received_us = INFINITY;
+        for (int m = 0; m < members[first].count; m++) {
+            const gt_call *call = gt_call_of(recording, &members[first + (size_t)m]);
+            if (call->kind != GT_CALL_RECEIVE && call->kind != GT_CALL_BROADCAST)
+                sent_us = fmax(sent_us, call->ready_us);
+            if (call->kind != GT_CALL_SEND)
+                received_us = fmin(received_us, call->end_us);
+        }
+        if (received_us < sent_us)
+            return false;
+    }
+    return recording->members.count > 0;
+}
+
 bool gt_align_clocks(gt_recording *recording) {
+    recording->keeps_clocks = recording->on_cpus && clocks_hold(recording);
+    if (recording->keeps_clocks)
+        return true;
     readings all = {0};
     bool kept = take_readings(recording, &all);
     gt_lane *lanes = recording->lanes.items;

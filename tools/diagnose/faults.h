@@ -5,6 +5,7 @@
 #include "diagnose/graph.h"
 
 enum { GT_MAX_FAULTS = 24 };
+#define GT_PAYLOAD_SHARE 0.95 /* of a link's rate, after the headers */
 
 typedef struct gt_fault {
     const char *kind;

@@ -1,5 +1,5 @@
 /* A slow link shows as a set of ranks whose transfers take far longer than like ones among other
- * ranks, or than the links' stated rate allows. In a ring it slows every member alike. */
+ * ranks, or than the links' stated rate allows. In a ring it slows every member. */
 #include "diagnose/faults.h"
 
 #include "base/hash.h"
@@ -56,7 +56,8 @@ static void compare(const gt_recording *recording, double link_rate, transfer *f
     int members = call->members > meeting->count ? call->members : meeting->count;
     double least_us = INFINITY, hops_us = gt_call_rounds(call, members) * gt_hop_us(recording);
     if (link_rate > 0 && call->bytes > 0)
-        least_us = hops_us + 1e6 * gt_call_wire_bytes(call, members) / link_rate;
+        least_us =
+            hops_us + 1e6 * gt_call_wire_bytes(call, members) / (GT_PAYLOAD_SHARE * link_rate);
     for (transfer *way = first, *next; way < end; way = next) {
         for (next = way; next < end && next->ranks == way->ranks;)
             next++;
@@ -85,24 +86,76 @@ static int common_rank(const gt_recording *recording, const transfers *all, cons
     return found == 1 && recording->members.items[worst->first].count > 1 ? rank : -1;
 }
 
+static int by_lane(const void *a, const void *b) {
+    return ((const gt_member *)a)->lane - ((const gt_member *)b)->lane;
+}
+
+/* Gloo's rings pass on whole pieces, so two members end last: the one with the slow link, and the
+ * one that it sends to. That is the next lower rank in an all-reduce, and the next higher in an
+ * all-gather. Gives the rank that leads by a quarter of a hop in the worst's group, or -1. */
+static int rank_in_ring(const gt_recording *recording, const transfers *all, const transfer *worst,
+                        gt_member *ring, double *late_us) {
+    const gt_member *meeting = &recording->members.items[worst->first];
+    int count = meeting->count, best = 0;
+    double hops_us = 0;
+    if (!recording->keeps_clocks || count < 3 || recording->lanes.count < (size_t)recording->ranks)
+        return -1;
+    GT_EACH(t, *all) {
+        meeting = &recording->members.items[t->first];
+        const gt_call *call = gt_call_of(recording, meeting);
+        if (t->ranks != worst->ranks || t->healthy_us == t->usual_us || meeting->count != count ||
+            (call->kind != GT_CALL_ALL_REDUCE && call->kind != GT_CALL_ALL_GATHER))
+            continue;
+        qsort(memcpy(ring, meeting, (size_t)count * sizeof *ring), (size_t)count, sizeof *ring,
+              by_lane);
+        int onward = call->kind == GT_CALL_ALL_GATHER ? 1 : count - 1;
+        for (int m = 0; m < count; m++)
+            late_us[m] += gt_call_of(recording, &ring[m])->end_us - call->end_us +
+                          gt_call_of(recording, &ring[(m + onward) % count])->end_us - call->end_us;
+        hops_us += t->usual_us / gt_call_rounds(call, count);
+    }
+    for (int m = 0; m < count; m++)
+        best = late_us[m] > late_us[best] ? m : best;
+    for (int m = 0; m < count; m++)
+        if (m != best && late_us[best] - late_us[m] <= hops_us / 4)
+            return -1;
+    return recording->lanes.items[ring[best].lane].rank;
+}
+
+/* Sets the rank whose link is slow, or -1. False without memory. */
+static bool find_rank(const gt_recording *recording, const transfers *all, const transfer *worst,
+                      int *rank) {
+    size_t members = (size_t)recording->members.items[worst->first].count;
+    int *counts = calloc(recording->lanes.count, sizeof *counts);
+    gt_member *ring = calloc(members, sizeof *ring);
+    double *late_us = calloc(members, sizeof *late_us);
+    bool kept = counts && ring && late_us;
+    if (kept && (*rank = common_rank(recording, all, worst, counts)) < 0)
+        *rank = rank_in_ring(recording, all, worst, ring, late_us);
+    free(counts);
+    free(ring);
+    free(late_us);
+    return kept;
+}
+
 static bool blame(const gt_graph *graph, const transfers *all, const transfer *worst,
                   gt_faults *faults) {
     const gt_recording *recording = graph->recording;
     const gt_member *meeting = &recording->members.items[worst->first];
-    int *counts = calloc(recording->lanes.count, sizeof *counts);
+    int rank = -1;
+    if (!find_rank(recording, all, worst, &rank))
+        return false;
     int a = recording->lanes.items[meeting->lane].rank,
         b = recording->lanes.items[meeting[meeting->count - 1].lane].rank;
     char who[64];
     if (meeting->count == 2)
         snprintf(who, sizeof who, "between ranks %d and %d", a < b ? a : b, a < b ? b : a);
     else
-        snprintf(who, sizeof who, "in a group with rank %d", a);
-    gt_fault *fault =
-        !counts ? NULL
-                : gt_add_fault(faults, "slow_link", common_rank(recording, all, worst, counts),
-                               "A transfer %s takes %s once all have arrived, and should take %s.",
-                               who, gt_show_time(worst->usual_us / 1e6).text,
-                               gt_show_time(worst->healthy_us / 1e6).text);
+        snprintf(who, sizeof who, "in a group with rank %d", rank >= 0 ? rank : a);
+    gt_fault *fault = gt_add_fault(
+        faults, "slow_link", rank,
+        "A transfer %s takes %s once all have arrived, and should take %s.", who,
+        gt_show_time(worst->usual_us / 1e6).text, gt_show_time(worst->healthy_us / 1e6).text);
     GT_EACH(t, *all) {
         for (int m = 0;
              fault && t->healthy_us < t->usual_us && m < recording->members.items[t->first].count;
@@ -112,7 +165,6 @@ static bool blame(const gt_graph *graph, const transfers *all, const transfer *w
                 (float)(graph->measured_us[node] * (1 - t->healthy_us / t->usual_us));
         }
     }
-    free(counts);
     return fault;
 }
 

@@ -50,12 +50,27 @@ static void name_peers(gt_recording *recording) {
     }
 }
 
-/* A rank's stage follows that of the nearest lower rank that it sends to or receives from. */
+/* A stage has its input before it sends anything in that group. In a ring, as of attention, ranks
+ * send while they receive. `first` is the first call of the step. */
+static bool is_input_of_stage(const gt_lane *lane, const gt_call *first, const gt_call *receive) {
+    const gt_call *end = lane->calls.items + lane->calls.count;
+    for (const gt_call *call = first; call < end && call->ready_us < receive->end_us; call++)
+        if (call->kind == GT_CALL_SEND && call->group == receive->group)
+            return false;
+    return true;
+}
+
+/* A rank's stage follows that of the nearest lower rank that gives it its input. */
 static void find_stages(gt_recording *recording) {
     GT_EACH(lane, recording->lanes) {
+        const gt_call *first = NULL;
         int nearest = -1;
         GT_EACH(call, lane->calls) {
-            if (gt_is_pair(call) && call->peer < lane->rank && call->peer > nearest)
+            if (lane->stage >= 0 || call->step != lane->first_step)
+                continue;
+            first = first ? first : call;
+            if (call->kind == GT_CALL_RECEIVE && call->peer < lane->rank && call->peer > nearest &&
+                is_input_of_stage(lane, first, call))
                 nearest = call->peer;
         }
         const gt_lane *before = gt_lane_of_rank(recording, nearest);
@@ -195,6 +210,20 @@ static void split_meeting(const gt_recording *recording, gt_member *members) {
         correct_late_ends(recording, members);
 }
 
+/* One kernel runs a batch of sends and receives, so each waits for the last peer of them all. */
+static void join_batches(gt_lane *lane) {
+    gt_call *calls_end = lane->calls.items + lane->calls.count;
+    for (gt_call *first = lane->calls.items, *end; first < calls_end; first = end) {
+        double transfer_us = first->transfer_us;
+        for (end = first + 1; end < calls_end && first->queue && gt_is_pair(end) &&
+                              end->queue == first->queue && end->end_us == first->end_us;
+             end++)
+            transfer_us = fmin(transfer_us, end->transfer_us);
+        for (gt_call *call = first; call < end; call++)
+            call->transfer_us = transfer_us;
+    }
+}
+
 /* Whether a call ran at the same time as another of its meeting. */
 static bool has_company(const gt_recording *recording, const gt_member *member) {
     int place = (int)(member - recording->members.items);
@@ -247,5 +276,8 @@ gt_status gt_match_calls(gt_recording *recording, gt_error *error) {
     for (size_t first = 0; first < recording->members.count;
          first += (size_t)recording->members.items[first].count)
         split_meeting(recording, &recording->members.items[first]);
+    GT_EACH(lane, recording->lanes) {
+        join_batches(lane);
+    }
     return check_lanes(recording, error);
 }

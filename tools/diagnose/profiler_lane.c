@@ -10,8 +10,9 @@
 
 /* How soon after a collective's end a stream goes on, and a thread that was woken. */
 static const double STREAM_WAKE_US = 50, HOST_WAKE_US = 200, THREAD_WAKE_US = 5000;
-/* The end of Gloo's work may be noted after the waiting thread has gone on. */
-static const double LATE_NOTE_US = 1000;
+/* The end of Gloo's work may be noted after the waiting thread has gone on: so much later, or after
+ * a long wait by this share of it, up to a thread's waking. */
+static const double LATE_NOTE_US = 1000, LATE_NOTE_SHARE = 0.1;
 /* Python leaves shorter gaps between any two operators. */
 static const double LEAST_WAIT_US = 500;
 
@@ -173,14 +174,15 @@ static void find_wait_on_cpu(const tracer *t, gt_call *call) {
     }
     /* The longest gap near its end. */
     double from_us = INFINITY, until_us = INFINITY, longest_us = 0;
-    for (size_t i = gt_stalls_after(&t->busy, call->end_us - LATE_NOTE_US); i <= t->busy.count;
+    for (size_t i = gt_stalls_after(&t->busy, call->end_us - THREAD_WAKE_US); i <= t->busy.count;
          i++) {
         double start_us = i > 0 ? t->busy.items[i - 1].end_us : -INFINITY,
                stop_us = i < t->busy.count ? t->busy.items[i].start_us : INFINITY;
         if (start_us >= call->end_us)
             break;
         double waited_us = fmin(stop_us, call->end_us) - fmax(start_us, call->ready_us);
-        if (waited_us > longest_us && stop_us >= call->end_us - LATE_NOTE_US)
+        double late_us = fmax(LATE_NOTE_US, LATE_NOTE_SHARE * waited_us);
+        if (waited_us > longest_us && stop_us >= call->end_us - fmin(late_us, THREAD_WAKE_US))
             longest_us = waited_us, from_us = start_us, until_us = stop_us;
     }
     bool at_once = from_us <= call->ready_us && until_us >= call->end_us;
@@ -224,10 +226,7 @@ static bool add_call(tracer *t, const gt_call_event *transfer, const gt_call_eve
                     .needed_us = -INFINITY};
     if (call.step < 0)
         return true;
-    if (call.peer >= 0 && facts->stride > 0) {
-        call.peer = (int)fmin(1e9, facts->first + (double)call.peer * facts->stride);
-        t->lane->has_global_peers = true;
-    }
+    t->lane->has_global_peers |= said->facts.peer_is_global;
     call.queue = t->on_gpu ? transfer->at.thread : !gt_is_pair(&call);
     if (t->on_gpu) { /* one that starts as the last of its stream ends was ready before */
         const gt_call_event *before = transfer - 1;

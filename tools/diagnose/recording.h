@@ -96,6 +96,7 @@ typedef struct gt_recording {
     int steps, stages; /* in use on every lane; and of its pipeline */
     size_t calls;
     bool on_cpus, from_timers, shares_clock;
+    bool keeps_clocks; /* the hosts' own were believed, so members' ends can be compared */
     char device[96];
     json_t *warnings; /* not its own */
 } gt_recording;

@@ -17,9 +17,8 @@
 #include <unistd.h>
 
 static const double CLOSE_ENOUGH = 0.04, SLOW = 1.05;
-static const double ASSUMED_RATE = 25e9;  /* if no transfer has a size, only ratios to it matter */
-static const double PAYLOAD_SHARE = 0.95; /* of a link's rate, after the headers */
-enum { STAGE_LAYERS = 12 };               /* so that 2, 3, 4 or 6 chunks divide a stage */
+static const double ASSUMED_RATE = 25e9; /* if no transfer has a size, only ratios to it matter */
+enum { STAGE_LAYERS = 12 };              /* so that 2, 3, 4 or 6 chunks divide a stage */
 
 typedef struct maker {
     const gt_recording *recording;
@@ -46,7 +45,7 @@ static gt_fitted_link fit_link(const gt_recording *recording, double link_rate) 
         return (gt_fitted_link){link_rate > 0 ? link_rate : ASSUMED_RATE, 0};
     double determinant = rr * bb - rb * rb,
            latency_s = fmin(gt_hop_us(recording) / 1e6, seconds / rounds / 2);
-    double stated_s = link_rate > 0 ? bytes / (PAYLOAD_SHARE * link_rate) : INFINITY;
+    double stated_s = link_rate > 0 ? bytes / (GT_PAYLOAD_SHARE * link_rate) : INFINITY;
     if (stated_s < seconds && seconds < 2 * (stated_s + rounds * gt_hop_us(recording) / 1e6))
         latency_s = (seconds - stated_s) / rounds;
     else if (determinant > 0.2 * rr * bb)

@@ -129,9 +129,9 @@ char *gt_program_text_of(const gt_recording *recording, gt_fitted_link link) {
         usual_role = is_usual ? role : usual_role;
         json_array_append_new(sections, json_integer(role));
     }
-    json_t *file = json_pack("{si si s{so} so so so}", "schema", GT_PROGRAM_SCHEMA, "ranks",
-                             recording->ranks, "roles", "sections", sections, "streams", w.streams,
-                             "groups", w.groups, "programs", roles);
+    json_t *file = json_pack("{si sb si s{so} so so so}", "schema", GT_PROGRAM_SCHEMA, "traced",
+                             true, "ranks", recording->ranks, "roles", "sections", sections,
+                             "streams", w.streams, "groups", w.groups, "programs", roles);
     if (!is_listed)
         json_object_del(file, "roles");
     char *text = json_dumps(file, JSON_REAL_PRECISION(9));

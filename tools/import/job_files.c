@@ -157,13 +157,26 @@ static bool read_lines(gt_job_settings *settings, char *text, const char *path) 
     return true;
 }
 
+/* Whether a file is JSON or YAML. One without an extension, as a pipe is, shows by its first key.
+ */
+static bool is_tree(const char *path, const char *text) {
+    const char *dot = strrchr(path, '.');
+    if (dot && !strchr(dot, '/'))
+        return gt_cell_is(dot, ".json|.yaml|.yml");
+    while (*(text += strspn(text, " \t\r\n")) == '#')
+        text += strcspn(text, "\r\n");
+    if (*text == '{')
+        return text[1 + strspn(text + 1, " \t\r\n")] == '"';
+    size_t length = strspn(text, "abcdefghijklmnopqrstuvwxyz_");
+    return length > 0 && text[length] == ':' && isspace((unsigned char)text[length + 1]);
+}
+
 gt_status gt_job_settings_read(gt_job_settings *settings, gt_stream *stream, gt_error *error) {
-    const char *dot = strrchr(stream->path, '.');
     char *text;
     GT_TRY(gt_stream_rest(stream, MOST_BYTES, &text, error));
     gt_yaml yaml = {0};
     gt_status status = GT_OK;
-    if (dot && gt_cell_is(dot, ".json|.yaml|.yml")) {
+    if (is_tree(stream->path, text)) {
         status = gt_yaml_parse(&yaml, stream->path, text, &yaml.root, error);
         if (status == GT_OK && yaml.root)
             read_tree(settings, yaml.root, stream->path);

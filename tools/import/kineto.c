@@ -27,8 +27,6 @@ typedef enum field {
     COLLECTIVE,
     GROUP,
     GROUP_SIZE,
-    GROUP_FIRST,
-    GROUP_STRIDE,
     PEER,
     SEQUENCE,
     SCALARS
@@ -57,8 +55,6 @@ static field field_of(const char *key) {
                 {"Process Group Name", GROUP},
                 {"Process Group Ranks", GROUP},
                 {"Group size", GROUP_SIZE},
-                {"Global rank start", GROUP_FIRST},
-                {"Global rank stride", GROUP_STRIDE},
                 {"Dst Rank", PEER},
                 {"Src Rank", PEER},
                 {"Seq", SEQUENCE},
@@ -153,12 +149,8 @@ static void read_argument(const gt_stream *stream, field key, gt_span *span) {
         facts->group += hash_of(stream);
     else if (key == GROUP_SIZE)
         facts->members = count_in(stream);
-    else if (key == GROUP_FIRST)
-        facts->first = count_in(stream);
-    else if (key == GROUP_STRIDE)
-        facts->stride = count_in(stream);
     else if (key == PEER)
-        facts->peer = count_in(stream);
+        facts->peer = count_in(stream), facts->peer_is_global = true;
     else if (key == SEQUENCE)
         facts->sequence = number_in(stream);
 }

@@ -15,10 +15,11 @@ typedef struct gt_dims {
 /* What recent profilers say of a collective. Zero, or -1, where they do not. */
 typedef struct gt_collective_facts {
     char name[32];
-    uint64_t group;             /* a hash of its group's name and ranks */
-    int members, first, stride; /* of the group's ranks */
-    int peer;                   /* of a send or receive, as a place in the group; or -1 */
-    double sequence;            /* the same on every member; or -1 */
+    uint64_t group; /* a hash of its group's name and ranks */
+    int members;
+    int peer;            /* of a send or receive; or -1 */
+    bool peer_is_global; /* otherwise it is a place in the group */
+    double sequence;     /* the same on every member; or -1 */
 } gt_collective_facts;
 
 /* An event with a duration. */

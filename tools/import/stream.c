@@ -81,8 +81,7 @@ gt_status gt_stream_open(const char *path, gt_stream **stream, gt_error *error) 
 
 gt_status gt_stream_rewind(gt_stream *stream, gt_error *error) {
     if (gzrewind(stream->file) != 0)
-        return GT_FAIL_AT(error, stream->path, 1, 1,
-                          "a GPU trace is read three times, so it must be a file and not a pipe");
+        return GT_FAIL_AT(error, stream->path, 1, 1, "cannot read the file a second time");
     start(stream);
     return GT_OK;
 }
