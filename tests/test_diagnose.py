@@ -205,6 +205,20 @@ def test_a_heavy_stage_and_the_bubble(gradtwin, steps):
     assert (bubble["kind"], bubble["cost_s"]) == ("pipeline_bubble", pytest.approx(0.09, rel=1e-3))
 
 
+def test_unequal_batches_are_evened_whichever_rank_opens_a_step(gradtwin):
+    """Ranks take turns at a pass of 3 s, while the others take 1 s. Their mean is 2 s."""
+    rows = ["rank,step,operation,start,end"]
+    for step in range(9):
+        for rank in range(4):
+            end = 0.5 + (3 if (rank + step) % 2 else 1)
+            rows.append(f"{rank},{step},all-gather,{0.001 * (rank != step % 3)},0.5")
+            rows.append(f"{rank},{step},forward,0.5,{end}")
+            rows.append(f"{rank},{step},all-reduce,{end},4")
+    answer = gradtwin.json("diagnose", gradtwin.write("\n".join(rows), "timers.csv"))
+    assert faults_of(answer) == [("unequal_batches", None)]
+    assert answer["step_time_s"]["healthy"] == pytest.approx(3, rel=1e-3)
+
+
 def test_the_twin_of_a_pipeline_takes_another_schedule(gradtwin):
     gradtwin("diagnose", gradtwin.write(pipeline([10] * 4), "timers.csv"), "-o", "twin")
     interleaved = gradtwin.json("sim", "twin/scenario.yaml", "--set=parallel.schedule=interleaved")

@@ -210,14 +210,17 @@ static void split_meeting(const gt_recording *recording, gt_member *members) {
         correct_late_ends(recording, members);
 }
 
-/* One kernel runs a batch of sends and receives, so each waits for the last peer of them all. */
+static bool in_one_batch(const gt_call *a, const gt_call *b) {
+    return gt_is_pair(a) && gt_is_pair(b) && a->end_us == b->end_us &&
+           (a->ready_us == b->ready_us || (a->queue && a->queue == b->queue));
+}
+
+/* Sends and receives in one kernel or timer each wait for the last peer of them all. */
 static void join_batches(gt_lane *lane) {
     gt_call *calls_end = lane->calls.items + lane->calls.count;
     for (gt_call *first = lane->calls.items, *end; first < calls_end; first = end) {
         double transfer_us = first->transfer_us;
-        for (end = first + 1; end < calls_end && first->queue && gt_is_pair(end) &&
-                              end->queue == first->queue && end->end_us == first->end_us;
-             end++)
+        for (end = first + 1; end < calls_end && in_one_batch(first, end); end++)
             transfer_us = fmin(transfer_us, end->transfer_us);
         for (gt_call *call = first; call < end; call++)
             call->transfer_us = transfer_us;

@@ -6,12 +6,17 @@
 /* Timers of two threads or streams disagree by this much. */
 static const double SLACK_US = 200;
 
-typedef enum cut_kind { WAIT, LAUNCH, WAIT_AT_ONCE, STEP_END } cut_kind; /* in order, at one time */
+typedef enum cut_kind {
+    WAIT,
+    LAUNCH,
+    WAIT_AT_ONCE,
+    STEP_END
+} cut_kind; /* in order, at one time in one step */
 
 typedef struct cut {
     double at_us;
     cut_kind kind;
-    int call;
+    int call, step;
 } cut;
 
 typedef GT_LIST(cut) cuts;
@@ -26,6 +31,7 @@ static int by_time(const void *a, const void *b) {
     const cut *left = a, *right = b;
     int order = gt_compare(left->at_us, right->at_us);
     return order                       ? order
+           : left->step != right->step ? left->step - right->step
            : left->kind != right->kind ? (int)left->kind - (int)right->kind
                                        : left->call - right->call;
 }
@@ -77,12 +83,15 @@ static bool list_cuts(const gt_lane *lane, cuts *all, gt_stalls *waiting) {
     bool kept = true;
     GT_EACH(call, lane->calls) {
         int index = (int)(call - lane->calls.items);
-        cut wait = {call->needed_us, call->needed_us > call->ready_us ? WAIT : WAIT_AT_ONCE, index};
-        kept = kept && GT_APPEND(*all, ((cut){call->ready_us, LAUNCH, index})) &&
+        cut wait = {call->needed_us, call->needed_us > call->ready_us ? WAIT : WAIT_AT_ONCE, index,
+                    call->step};
+        kept = kept && GT_APPEND(*all, ((cut){call->ready_us, LAUNCH, index, call->step})) &&
                GT_APPEND(*all, wait) && gt_add_span(waiting, call->blocked_us, call->end_us);
     }
     GT_EACH(step, lane->steps) {
-        kept = kept && GT_APPEND(*all, ((cut){step->end_us, STEP_END, -1}));
+        kept =
+            kept &&
+            GT_APPEND(*all, ((cut){step->end_us, STEP_END, -1, (int)(step - lane->steps.items)}));
     }
     GT_SORT(*all, by_time);
     return kept;
