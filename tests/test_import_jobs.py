@@ -109,6 +109,16 @@ def test_an_error_names_the_pipe(gradtwin):
     assert error.startswith("/dev/stdin:8:1")
 
 
+@pytest.mark.parametrize(
+    ("mode", "is_ignored"), [("full", False), ("none", False), ("memory_budget", True)]
+)
+def test_an_unknown_choice_is_listed_as_ignored(gradtwin, mode, is_ignored):
+    text = '[model]\nname = "llama3"\nflavor = "8B"\n[parallelism]\n[activation_checkpoint]\n'
+    path = gradtwin.write(f'{text}mode = "{mode}"\n', "job.toml")
+    ignored = gradtwin.json("import", path, "-o", "job.yaml")["ignored"]
+    assert ignored == ["activation_checkpoint.mode"] * is_ignored
+
+
 def test_a_value_that_only_running_would_give_is_refused(gradtwin):
     path = gradtwin.write(SCRIPT, "run.sh")
     error = gradtwin("import", path, "-o", "job.yaml", status=2).stderr

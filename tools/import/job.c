@@ -57,7 +57,8 @@ static void name_flavor(gt_imported_job *job) {
 }
 
 static void describe_schedule(gt_imported_job *job, double pp) {
-    static const char *const NAMES[][2] = {{"Interleaved1F1B", "interleaved"},
+    static const char *const NAMES[][2] = {{"1F1B", "1f1b"},
+                                           {"Interleaved1F1B", "interleaved"},
                                            {"GPipe", "gpipe"},
                                            {"ZBV", "zb-v"},
                                            {"DualPipeV", "dualpipev"}};

@@ -57,23 +57,28 @@ void gt_set_setting(gt_job_settings *settings, const char *key, size_t key_lengt
     json_decref(value);
 }
 
-static json_t *find(gt_job_settings *settings, const char *keys) {
+/* With a `word`, a value that lacks it stays unread, so that an unknown one is listed as ignored.
+ */
+static json_t *find(gt_job_settings *settings, const char *keys, const char *word) {
     json_t *found = NULL;
     for (size_t length; *keys; keys += length + (keys[length] == '|')) {
         json_t *value = json_object_getn(settings->values, keys, length = strcspn(keys, "|"));
-        json_object_del(value, "unread");
-        if (!found && value && !gt_cell_is(gt_field_text(value, "text"), "none|null|auto"))
+        const char *text = gt_field_text(value, "text");
+        bool is_unset = gt_cell_is(text, "none|null|auto");
+        if (is_unset || !word || strcasestr(text, word))
+            json_object_del(value, "unread");
+        if (!found && value && !is_unset)
             found = value;
     }
     return found;
 }
 
 const char *gt_setting(gt_job_settings *settings, const char *keys) {
-    return json_string_value(json_object_get(find(settings, keys), "text"));
+    return json_string_value(json_object_get(find(settings, keys, NULL), "text"));
 }
 
 double gt_setting_number(gt_job_settings *settings, const char *keys, double otherwise) {
-    const json_t *value = find(settings, keys);
+    const json_t *value = find(settings, keys, NULL);
     const char *text = gt_field_text(value, "text");
     char *end;
     double number = strtod(text, &end);
@@ -99,6 +104,5 @@ bool gt_setting_is_on(gt_job_settings *settings, const char *keys) {
 }
 
 bool gt_setting_has(gt_job_settings *settings, const char *keys, const char *word) {
-    const char *text = gt_setting(settings, keys);
-    return text && strcasestr(text, word);
+    return strcasestr(gt_field_text(find(settings, keys, word), "text"), word);
 }

@@ -23,6 +23,7 @@ FAULTS = {
     "tp": EVERYWHERE,
     "pipeline": [*EVERYWHERE, "stage_imbalance"],
 }
+HEALTHY_RUNS = ["none", "second", "third"]  # one run varies by several percent on a small machine
 TOPK = {"kind": "topk", "keep": "1%"}
 
 
@@ -51,6 +52,12 @@ def real_s(folder: Path, name: str) -> float:
     return float((folder / name / "step_s").read_text())
 
 
+def usual_run(folder: Path, job: str) -> str:
+    """The healthy one whose step is the median."""
+    names = sorted((f"{job}-{name}" for name in HEALTHY_RUNS), key=lambda n: real_s(folder, n))
+    return names[len(names) // 2]
+
+
 def diagnose(folder: Path, name: str, output: Path | None = None) -> Json:
     return gradtwin.diagnose(
         *sorted((folder / name).glob("*.gz")), link=f"{RATE}Mbps", output=output
@@ -65,7 +72,8 @@ def plant(folder: Path, draw: random.Random) -> list[Run]:
     ]
     for run in runs:
         run.step = draw.randrange(2, 5)
-    launch(folder, runs, [RATE] * RANKS)
+    repeats = [Run(f"{job}-{name}", job) for name in HEALTHY_RUNS[1:] for job in FAULTS]
+    launch(folder, runs + repeats, [RATE] * RANKS)
     slow = draw.randrange(RANKS)
     linked = [Run(f"{job}-slow_link", job, "slow_link", slow) for job in FAULTS]
     launch(folder, linked, [RATE // 20 if node == slow else RATE for node in range(RANKS)])
@@ -82,7 +90,7 @@ def score_faults(folder: Path, runs: list[Run]) -> None:
             run.fault == "none" or first.get("rank") == run.rank
         )
         replays.append(times["replayed"] / times["measured"] - 1)
-        repairs.append(times["healthy"] / real_s(folder, f"{run.job}-none") - 1)
+        repairs.append(times["healthy"] / real_s(folder, usual_run(folder, run.job)) - 1)
         planted = "none" if run.fault == "none" else f"{run.fault} {run.rank}"
         found = f"{first['kind']} {first.get('rank', '')}"
         rows.append([run.job, planted, found, f"{replays[-1]:+.1%}", f"{repairs[-1]:+.1%}"])
@@ -97,7 +105,7 @@ def score_changes(folder: Path) -> None:
     """From each healthy trace, predicts the job on slower links, and DDP with topk there."""
     twins = {job: folder / f"{job}-twin/scenario.yaml" for job in FAULTS}
     for job, twin in twins.items():
-        diagnose(folder, f"{job}-none", twin.parent)
+        diagnose(folder, usual_run(folder, job), twin.parent)
     attached = folder / "topk.yaml"
     cluster = {"nodes": [{"count": RANKS, "nic": f"{RATE // 4}Mbps"}]}
     scenario = {"cluster": cluster, "workload": {"model": "resnet50"}, "compressor": TOPK}
