@@ -225,6 +225,14 @@ def test_the_twin_of_a_pipeline_takes_another_schedule(gradtwin):
     assert step_s(interleaved) == pytest.approx(0.03 * (8 + 3 / 2), rel=0.01)
 
 
+def test_times_that_make_no_twin_are_refused_by_the_tables_name(gradtwin):
+    path = gradtwin.write(pipeline([0, 1e6]), "timers.csv")
+    assert (
+        "timers.csv:1:1: error: these times make no"
+        in gradtwin("diagnose", path, "-o", "twin", status=2).stderr
+    )
+
+
 def test_a_slow_link_between_stages(gradtwin):
     table = pipeline([10] * 4, micro_batches=1, sends=[1, 1, 21])
     answer = gradtwin.json("diagnose", gradtwin.write(table, "timers.csv"))

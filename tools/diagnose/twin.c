@@ -85,10 +85,14 @@ static gt_status simulate(maker *m, const char *key, gt_error *error) {
     gt_result result = {0};
     if (key)
         gt_add_set(source.sets, "workload.%s=/proc/self/fd/%d", key, file);
+    gt_error cause = {0};
     gt_status status =
         text && source.text && write(file, text, strlen(text)) == (ssize_t)strlen(text)
-            ? gt_scenario_load(&source, NULL, &scenario, error)
-            : GT_FAIL_MEMORY(error);
+            ? gt_scenario_load(&source, NULL, &scenario, &cause)
+            : GT_FAIL_MEMORY(&cause);
+    if (status != GT_OK)
+        gt_error_set(error, status, m->recording->lanes.items->path, 1, 1,
+                     "these times make no scenario, so leave out -o: %.400s", cause.message);
     if (status == GT_OK)
         status = gt_simulate(scenario, &(gt_sim_options){0}, &result, error);
     m->step_s = result.step_time_s.mean;
