@@ -217,6 +217,8 @@ static bool in_one_batch(const gt_call *a, const gt_call *b) {
 
 /* Sends and receives in one kernel or timer each wait for the last peer of them all. */
 static void join_batches(gt_lane *lane) {
+    if (lane->calls.count == 0)
+        return;
     gt_call *calls_end = lane->calls.items + lane->calls.count;
     for (gt_call *first = lane->calls.items, *end; first < calls_end; first = end) {
         double transfer_us = first->transfer_us;
