@@ -50,7 +50,7 @@ CASES = {
     3: [*BOTH, "straggler", "rebalance"],
     4: [
         *["like_fsdp", "sharded_compressors", "sharded_results", "sharded_refusals", "compiled"],
-        *["through_checkpoints", "other_rank_counts", "sharded_capture", "traced"],
+        *["through_checkpoints", "other_rank_counts", "shared_out", "sharded_capture", "traced"],
         *[
             "like_diloco",
             "sparseloco",
@@ -219,7 +219,7 @@ def test_a_rank_that_leaves_out_a_backward_pass_is_told(two):
 def test_the_trainer_tries_a_step_again_on_the_next_samples(two):
     first, second = two["trainer_passes_over"]
     assert first["turns"] == [[0, 0], [1, 16], [2, 32], [3, 48]]
-    assert second["turns"][:4] == [[0, 0], [1, 16], [2, 32], [2, 48]]
+    assert second["turns"] == [[0, 0], [1, 16], [2, 32], [2, 48], [3, 64]]
     assert first["weights"] == second["weights"]
 
 
@@ -408,11 +408,18 @@ def test_a_job_resumes_from_a_distributed_checkpoint(four):
             assert seen["resumed"] == seen["unbroken"] != seen["forgetful"], name
 
 
-def test_another_number_of_ranks_takes_the_state_or_says_why_not(four):
+def test_a_distributed_checkpoint_loads_on_another_number_of_ranks(four):
     for seen in four["other_rank_counts"][:2]:
-        assert seen["fewer-fp16"] == seen["more-fp16"] == 4
-        assert "cannot be resharded: ranks was 4, and is now 2" in seen["fewer-topk"]
-        assert "rank 2 of a job with as many ranks" in seen["more-topk"]
+        assert seen["fewer-fp16"] == seen["more-fp16"] == seen["fewer-topk"] == 4
+        assert "rank 2 of a job with as many ranks" in seen["more-topk"]  # which needs job.load
+
+
+def test_error_feedback_keeps_its_mean_on_other_ranks_and_shards(four):
+    seen = four["shared_out"][0]
+    assert len(seen) == 6
+    for name, (before, after) in seen.items():
+        assert max(map(abs, before)) > 1e-3, name
+        assert after == pytest.approx(before, abs=1e-6), name
 
 
 def test_a_sharded_capture_leaves_out_the_network(four):

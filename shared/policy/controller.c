@@ -178,6 +178,17 @@ gt_status gt_controller_decide(gt_controller *controller, const gt_observation *
     return GT_OK;
 }
 
+void gt_controller_set_member(gt_controller *controller, int rank, bool member,
+                              const char *reason) {
+    if (controller->decision.member[rank] == member)
+        return;
+    controller->decision.member[rank] = member;
+    ((scalars *)controller->memory)->next_observed_step = 0;
+    if (controller->sink)
+        controller->sink(controller->context, "membership",
+                         &(gt_action){member ? "rejoin" : "exclude", rank, .reason = reason});
+}
+
 bool gt_controller_wants(const gt_controller *controller, int64_t step) {
     return step >= ((const scalars *)controller->memory)->next_observed_step;
 }

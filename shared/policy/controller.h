@@ -39,6 +39,8 @@ gt_status gt_controller_start(gt_controller *controller, gt_error *error);
  */
 gt_status gt_controller_decide(gt_controller *controller, const gt_observation *seen,
                                gt_error *error);
+/* Puts a change that membership has made, and no policy, in the decision and on record. */
+void gt_controller_set_member(gt_controller *controller, int rank, bool member, const char *reason);
 /* Whether the policies want to observe this step. */
 bool gt_controller_wants(const gt_controller *controller, int64_t step);
 /* Adds the fields that `memory` holds. */

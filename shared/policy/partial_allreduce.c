@@ -90,12 +90,13 @@ const gt_policy_field gt_partial_allreduce_fields[] = {
     {"fresh", GT_STATE_BOOL, offsetof(watch, workers[0].fresh), GT_ONE_PER_RANK, sizeof(worker)},
     {0}};
 
-static int min_workers(const settings *s, const gt_policy_setup *setup) {
+int gt_fewest_members(const void *config, const gt_policy_setup *setup) {
+    const settings *s = config;
     return s->min_workers < 0 ? (setup->ranks + 1) / 2 : (int)s->min_workers;
 }
 
 static gt_status check(const void *config, const gt_policy_setup *setup, gt_error *error) {
-    if (min_workers(config, setup) > setup->ranks)
+    if (gt_fewest_members(config, setup) > setup->ranks)
         return GT_FAIL(error, GT_ERR_INPUT, "min_workers is more than the cluster's %d ranks",
                        setup->ranks);
     return GT_OK;
@@ -222,7 +223,7 @@ static limits find_limits(const settings *s, const gt_policy_setup *setup, const
     double gamma = s->redistribute ? 0 : s->data_weight;
     for (int bin = 0, kept = 0; bin < BINS; bin++) {
         count[bin] = kept += count[bin];
-        if (slowest_s[bin] > 0 && kept >= min_workers(s, setup))
+        if (slowest_s[bin] > 0 && kept >= gt_fewest_members(s, setup))
             goodput[bin] = pow((double)kept / setup->ranks, 1 + gamma) / slowest_s[bin];
         best = fmax(best, goodput[bin]);
     }
@@ -333,7 +334,7 @@ static void change_members(const settings *s, const gt_policy_setup *setup, watc
         bool due = is_due(unit, member, limit);
         unit->streak = due ? unit->streak + unit->fresh : 0;
         v->is_pending |= due;
-        if (!due || (member && stayers - (end - first) < min_workers(s, setup)) ||
+        if (!due || (member && stayers - (end - first) < gt_fewest_members(s, setup)) ||
             !(down || (member ? v->may_leave : v->may_return)))
             continue;
         v->is_near = true;

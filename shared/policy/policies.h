@@ -34,6 +34,9 @@ extern const gt_policy_field gt_dc2_fields[], gt_partial_allreduce_fields[], gt_
 int64_t gt_schedule_steady_steps(const void *config, const gt_policy_setup *setup, int64_t step,
                                  int64_t *trial_period);
 
+/* partial_allreduce.c: its `min_workers`. */
+int gt_fewest_members(const void *config, const gt_policy_setup *setup);
+
 /* Fills in the action's reason and puts it on record. */
 void gt_explain(gt_decision *decision, gt_action action, const char *format, ...) GT_PRINTF(3, 4);
 

@@ -19,14 +19,16 @@ void gt_deadline_learn(gt_deadline *deadline, double step_s) {
 }
 
 double gt_deadline_s(const gt_deadline *deadline) {
+    if (deadline->fixed_s > 0)
+        return deadline->fixed_s;
     double by_steps_s = deadline->step_s > 0 ? STEPS * deadline->step_s : FIRST_S;
     return fmax(LEAST_S, fmax(by_steps_s, SILENCES * deadline->silence_s));
 }
 
 double gt_heartbeat_s(const gt_deadline *deadline) {
     /* Before the first step, the others may have a shorter deadline than this worker. */
-    return fmin((deadline->step_s > 0 ? gt_deadline_s(deadline) : LEAST_S) / BEATS,
-                LONGEST_HEARTBEAT_S);
+    double deadline_s = fmin(gt_deadline_s(deadline), deadline->step_s > 0 ? INFINITY : LEAST_S);
+    return fmin(deadline_s / BEATS, LONGEST_HEARTBEAT_S);
 }
 
 bool gt_is_silent(gt_deadline *deadline, gt_listening *listening, int64_t sign, double now_s) {

@@ -10,6 +10,7 @@
 
 /* Start from zero. */
 typedef struct gt_deadline {
+    double fixed_s;   /* if positive, the deadline whatever is learnt */
     double step_s;    /* the usual one */
     double silence_s; /* the longest that has lately ended in a sign of life */
 } gt_deadline;

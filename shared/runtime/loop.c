@@ -171,8 +171,9 @@ static gt_status run_round(gt_loop *loop) {
     int64_t before = progress->step;
     GT_TRY(prepare_round(loop));
     GT_TRY(loop->scenario->layout.has_outer_steps ? train_islands(loop) : train(loop));
-    GT_TRY(gt_observe_round(loop, loop->round_steps, payload_bytes_of(loop),
-                            gt_round_raw_bytes(&loop->programs)));
+    gt_usage usage;
+    GT_TRY(gt_exchange_reports(loop, payload_bytes_of(loop), &usage));
+    GT_TRY(gt_conclude_round(loop, loop->round_steps, gt_round_raw_bytes(&loop->programs), &usage));
     loop->aside_s = 0;
     if (gt_evaluation_due(&loop->replica, before, progress->step))
         GT_TRY(evaluate(loop));

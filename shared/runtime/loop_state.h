@@ -19,24 +19,14 @@ typedef struct gt_progress {
 } gt_progress;
 
 /* Bits of gt_report.flags. */
-enum { GT_REPORTED = 1, GT_WANTS_STOP = 2 };
-
-typedef struct gt_loop gt_loop;
-
-/* For a model that is not the replica's: one step of an excluded rank on its own, and copying the
- * weights and optimiser from member `root` to the rest of a group. */
-typedef struct gt_foreign_model {
-    gt_status (*step_alone)(gt_loop *loop);
-    gt_status (*copy_model)(gt_loop *loop, const gt_group *group, int root);
-} gt_foreign_model;
+enum { GT_REPORTED = 1, GT_WANTS_STOP = 2, GT_IS_LOST = 4 };
 
 /* A round is the steps up to and including one reduction: several with local SGD, and otherwise
  * one. */
-struct gt_loop {
+typedef struct gt_loop {
     const gt_scenario *scenario;
     const gt_job_options *options;
     gt_engine *engine;
-    const gt_foreign_model *foreign; /* or NULL */
     gt_pool pool;
 
     gt_programs programs;
@@ -79,10 +69,16 @@ struct gt_loop {
     int *rank_batches;
     char *recall;     /* what a returning rank is sent */
     bool left_behind; /* the job ended while this engine's only rank was excluded */
-};
+    bool commits;     /* each round counts only once its members have voted for it */
+} gt_loop;
 
 static inline bool gt_leads(const gt_loop *loop) {
     return gt_hosts(loop->engine, loop->group.ranks[0]);
+}
+
+/* Where the leader may die for real, every member keeps the job's records. */
+static inline bool gt_keeps_records(const gt_loop *loop) {
+    return gt_leads(loop) || (loop->commits && !loop->engine->is_simulated);
 }
 
 /* Policies decide for whole workers. These give what that means for a rank. */

@@ -66,8 +66,6 @@ typedef struct standby {
 
 static gt_status step_alone(standby *s) {
     gt_loop *loop = s->loop;
-    if (loop->foreign)
-        return loop->foreign->step_alone(loop);
     gt_submission step = {.program = &loop->programs.alone,
                           .first_step = -++s->probes,
                           .steps = 1,
@@ -225,8 +223,6 @@ static gt_status transfer_state(gt_loop *loop) {
     gt_group_assign(group, loop->scratch_members);
     if (group->count == 1 || gt_own_member(loop->engine, group) < 0)
         return GT_OK;
-    if (loop->foreign)
-        return loop->foreign->copy_model(loop, group, gt_member_of(group, source));
     gt_range all = gt_all_values(replica);
     int arrays = (int)lround(controller->setup.rejoin_bytes / controller->setup.dense_bytes);
     for (int array = 0; array < arrays; array++) {

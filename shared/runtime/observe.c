@@ -83,11 +83,10 @@ static bool is_quiet(const gt_loop *loop) {
            !gt_conditions_have(&scenario->conditions, GT_EVENT_FAILURE);
 }
 
-static gt_status exchange_reports(gt_loop *loop, double payload_bytes, bool quiet,
-                                  gt_usage *usage) {
+gt_status gt_exchange_reports(gt_loop *loop, double payload_bytes, gt_usage *usage) {
     const gt_scenario *scenario = loop->scenario;
     gt_engine *engine = loop->engine;
-    bool has_policies = scenario->policy_count > 0 && !quiet;
+    bool quiet = is_quiet(loop), has_policies = scenario->policy_count > 0 && !quiet;
     gt_report own = {.payload_bytes = payload_bytes,
                      .value = loop->replica.loss,
                      .link_rate = NAN,
@@ -98,14 +97,15 @@ static gt_status exchange_reports(gt_loop *loop, double payload_bytes, bool quie
     if (has_policies && loop->controller.decision.probe_links)
         GT_TRY(gt_probes_by_island(&scenario->layout) ? probe_islands(loop) : probe_links(loop));
     engine->take_reports(engine, &loop->reports[engine->first_rank], usage);
-    if (quiet && !engine->is_simulated) { /* the record of this step has the leader's view */
+    if (quiet && !loop->commits &&
+        !engine->is_simulated) { /* the record of this step has the leader's view */
         for (int m = 0; m < loop->group.count; m++)
             loop->reports[loop->group.ranks[m]] = loop->reports[engine->first_rank];
         return GT_OK;
     }
-    if (!quiet && gt_leads(loop) && loop->group.count < scenario->cluster.ranks)
+    if (!quiet && loop->probes && gt_leads(loop) && loop->group.count < scenario->cluster.ranks)
         GT_TRY(gt_collect_probes(loop));
-    return engine->agree(engine, &loop->group, loop->reports, has_policies);
+    return engine->agree(engine, &loop->group, loop->reports, has_policies || loop->commits);
 }
 
 typedef struct round_totals {
@@ -263,6 +263,7 @@ static void observe_replicas(gt_loop *loop, double end_s) {
             fmax(seen->compute_s, report->flags & GT_REPORTED ? report->compute_s : NAN);
         seen->link_rate = fmin(seen->link_rate, link_rate_of(loop, rank));
         seen->down |=
+            (report->flags & GT_IS_LOST) ||
             gt_conditions_down(&scenario->conditions, scenario->cluster.node_of[rank], end_s);
     }
     /* Until all of an excluded worker's ranks have reported, the slow one may be missing. */
@@ -294,32 +295,30 @@ static gt_status decide(gt_loop *loop, const round_totals *totals) {
                 ? gt_learning_rate(&scenario->workload.train, loop->progress.step, scenario->steps)
                 : NAN,
         .rank = loop->observed};
-    if (loop->observation_record && gt_leads(loop))
+    if (loop->observation_record && gt_keeps_records(loop))
         publish_observation(loop, &seen);
     return gt_controller_decide(&loop->controller, &seen, loop->engine->error);
 }
 
 void gt_publish_action(void *context, const char *policy, const gt_action *action) {
     gt_loop *loop = context;
-    if (!gt_leads(loop))
+    if (!gt_keeps_records(loop))
         return;
     gt_action_record record = gt_action_record_of(policy, action, loop->progress.time_s);
     loop->engine->publish(
         loop->engine, &(gt_record){GT_RECORD_ACTION, loop->progress.step, &record, sizeof record});
 }
 
-gt_status gt_observe_round(gt_loop *loop, int64_t steps, double payload_bytes, double raw_bytes) {
+gt_status gt_conclude_round(gt_loop *loop, int64_t steps, double raw_bytes, const gt_usage *usage) {
     gt_progress *progress = &loop->progress;
-    gt_usage usage;
     bool quiet = is_quiet(loop);
-    GT_TRY(exchange_reports(loop, payload_bytes, quiet, &usage));
-    round_totals totals = add_up(loop, steps, raw_bytes, &usage);
+    round_totals totals = add_up(loop, steps, raw_bytes, usage);
     loop->round_samples = totals.step.samples;
     bool diverged =
         !quiet && loop->replica.trains && gt_diverged(totals.step.loss, &progress->first_loss);
     if (diverged)
         totals.step.loss = INFINITY;
-    if (gt_leads(loop) && !loop->options->whole_job)
+    if (gt_keeps_records(loop) && !loop->options->whole_job)
         publish_steps(loop, totals.step, steps);
     progress->step += steps;
     progress->time_s = totals.step.end_s;

@@ -44,6 +44,7 @@ static gt_status feed_line(replay *r, gt_error *error) {
         const gt_observed_rank *rank = &record->ranks[i];
         r->ranks[i] = (gt_rank_observation){rank->compute_s, rank->link_rate, rank->batch,
                                             rank->member, rank->down};
+        r->controller.decision.member[i] = rank->member; /* membership may have changed it */
     }
     gt_observation seen = {step,
                            record->time_s,

@@ -42,28 +42,31 @@ bool gt_follow_decision(gt_loop *loop, int64_t step) {
 }
 
 /* With redistribution the members take the shards in turn, so that none goes unread for long. */
-static int shard_of(const gt_loop *loop, int64_t step, int member) {
-    const gt_group *group = &loop->group;
+int gt_data_shard(const gt_loop *loop, const gt_group *dealt, int64_t turn, int member) {
     int ranks = loop->scenario->cluster.ranks;
-    if (!loop->controller.decision.redistribute || group->count == ranks)
-        return group->ranks[member];
-    return (int)((step * group->count + member) % ranks);
+    if (!loop->controller.decision.redistribute || dealt->count == ranks)
+        return dealt->ranks[member];
+    return (int)((turn * dealt->count + member) % ranks);
+}
+
+float gt_batch_weight(const gt_loop *loop) {
+    const gt_group *group = &loop->group;
+    double total = 0;
+    for (int m = 0; m < group->count; m++)
+        total += gt_batch_of(loop, group->ranks[m]);
+    return (float)((double)gt_batch_of(loop, loop->engine->first_rank) * group->count / total);
 }
 
 void gt_deal_samples(gt_loop *loop, int64_t step) {
     gt_replica *replica = &loop->replica;
     const gt_group *group = &loop->group;
-    replica->shard = shard_of(loop, step, gt_own_member(loop->engine, group));
+    replica->shard = gt_data_shard(loop, group, step, gt_own_member(loop->engine, group));
     replica->batch = gt_batch_of(loop, loop->engine->first_rank);
     replica->position = loop->positions[replica->shard];
-    double total = 0;
-    for (int m = 0; m < group->count; m++) {
-        int batch = gt_batch_of(loop, group->ranks[m]);
-        total += batch;
-        loop->positions[shard_of(loop, step, m)] +=
-            (uint64_t)(batch * loop->scenario->strategy.accumulate);
-    }
-    replica->weight = (float)((double)replica->batch * group->count / total);
+    replica->weight = gt_batch_weight(loop);
+    for (int m = 0; m < group->count; m++)
+        loop->positions[gt_data_shard(loop, group, step, m)] +=
+            (uint64_t)(gt_batch_of(loop, group->ranks[m]) * loop->scenario->strategy.accumulate);
 }
 
 gt_submission gt_submission_of(const gt_loop *loop, const gt_program *program, int64_t step) {

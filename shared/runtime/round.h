@@ -9,6 +9,10 @@
 bool gt_follow_decision(gt_loop *loop, int64_t step);
 /* Gives the reducers that setup, and their place among these [ranks], or with NULL among all. */
 void gt_tell_reducers(gt_loop *loop, const bool *member);
+/* The shard of the data that a member of those who are `dealt` samples reads in this turn. */
+int gt_data_shard(const gt_loop *loop, const gt_group *dealt, int64_t turn, int member);
+/* This rank's batch over the members' mean. */
+float gt_batch_weight(const gt_loop *loop);
 /* Sets the replica's batch, shard, position and weight. */
 void gt_deal_samples(gt_loop *loop, int64_t step);
 /* One step of a program for the group, without bindings. */

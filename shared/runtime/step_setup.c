@@ -10,8 +10,7 @@ gt_reducer_options gt_reducer_options_of(const gt_scenario *scenario, const gt_e
                                          int members) {
     return (gt_reducer_options){.rank = engine->first_rank,
                                 .seed = (uint64_t)scenario->seed,
-                                .least_members =
-                                    scenario->controls & GT_CONTROLS_MEMBERS ? 1 : members,
+                                .least_members = gt_moves_members(scenario) ? 1 : members,
                                 .devices = engine->device,
                                 .error = engine->error};
 }

@@ -72,6 +72,7 @@ bool gt_scenario_part_at(size_t index, gt_scenario_part *part) {
         {"strategy", "Strategy", gt_strategy_options},
         {"compressor", "Compressor", gt_compression_options},
         {"policies[]", "Policies", gt_policy_options},
+        {"membership", "Going on without lost workers", gt_membership_options},
         {"events[]", "Events", gt_event_options},
         {"job", "The whole job", gt_budget_options},
         {"measured", "A real run of this scenario", MEASURED_OPTIONS},
@@ -116,8 +117,8 @@ static const char *changed_section(const gt_scenario *scenario) {
 
 static gt_status load_program(gt_scenario *scenario, gt_error *error) {
     const gt_yaml_node *map = gt_yaml_get(scenario->document.root, "workload");
-    if (scenario->policy_count > 0 || scenario->layout.has_outer_steps ||
-        scenario->strategy.kind == GT_PARAMETER_SERVER)
+    if (scenario->policy_count > 0 || gt_moves_members(scenario) ||
+        scenario->layout.has_outer_steps || scenario->strategy.kind == GT_PARAMETER_SERVER)
         return GT_FAIL_IN(error, gt_place_of(map, "program"),
                           "a program from a file is the whole of each step, so it takes no "
                           "policy, local steps or server");
@@ -170,6 +171,7 @@ static gt_status load_sections(gt_scenario *scenario, const gt_catalog *catalog,
                                error));
     GT_TRY(gt_read_child(yaml, root, "policies", GT_YAML_LIST, &node, error));
     GT_TRY(gt_load_policies(scenario, node, error));
+    GT_TRY(gt_load_membership(scenario, gt_yaml_get(root, "membership"), error));
     gt_choose_reduction(scenario);
     GT_TRY(gt_read_child(yaml, root, "events", GT_YAML_LIST, &node, error));
     GT_TRY(gt_load_events(scenario, node, error));
@@ -218,7 +220,7 @@ static gt_status load(gt_scenario *scenario, const gt_scenario_source *source,
     gt_section top = {"the scenario",
                       {{TOP_OPTIONS, scenario}},
                       "cluster|workload|parallel|strategy|compressor|policies|events|target|job|"
-                      "sweep|plan|measured",
+                      "sweep|plan|measured|membership",
                       "cluster|workload"};
     bool states_steps = gt_yaml_get(yaml->root, "steps");
     GT_TRY(gt_read_section(yaml, yaml->root, &top, error));

@@ -78,33 +78,38 @@ static gt_status find_policy(gt_scenario *scenario, gt_yaml_node *map, const gt_
                       gt_suggest_hint(&suggest));
 }
 
-static gt_status check_fit(const gt_scenario *scenario, const gt_policy_spec *spec,
-                           gt_error *error) {
-    const gt_policy *policy = spec->policy;
-    gt_policy_setup setup = gt_scenario_policy_setup(scenario);
+gt_status gt_check_controls(const gt_scenario *scenario, const char *name, unsigned controls,
+                            gt_error *error) {
     int kind = scenario->strategy.kind;
     if (kind == GT_PARAMETER_SERVER && scenario->strategy.mode != GT_SERVER_SYNC)
         return GT_FAIL(error, GT_ERR_INPUT,
                        "%s needs steps that all ranks agree on, which an asynchronous "
                        "parameter-server does not have",
-                       policy->name);
+                       name);
     if (kind == GT_PARAMETER_SERVER)
         return GT_FAIL(error, GT_ERR_INPUT,
-                       "%s acts on collectives, and a parameter-server has none", policy->name);
-    if ((policy->controls & GT_CONTROLS_MEMBERS) && kind == GT_SHARDED)
+                       "%s acts on collectives, and a parameter-server has none", name);
+    if ((controls & GT_CONTROLS_MEMBERS) && kind == GT_SHARDED)
         return GT_FAIL(error, GT_ERR_INPUT,
                        "%s cannot leave a rank out of sharded, where it alone holds its shard",
-                       policy->name);
-    if ((policy->controls & GT_CONTROLS_BATCH) && scenario->layout.island_of)
+                       name);
+    if ((controls & GT_CONTROLS_BATCH) && scenario->layout.island_of)
         return GT_FAIL(error, GT_ERR_INPUT,
-                       "%s keeps the sum of the batches, which needs islands of one size",
-                       policy->name);
-    if ((policy->controls & (GT_CONTROLS_MEMBERS | GT_CONTROLS_BATCH)) && kind != GT_LOCAL_SGD &&
+                       "%s keeps the sum of the batches, which needs islands of one size", name);
+    if ((controls & (GT_CONTROLS_MEMBERS | GT_CONTROLS_BATCH)) && kind != GT_LOCAL_SGD &&
         (scenario->layout.tp * scenario->layout.cp % gt_expert_ranks(&scenario->layout) != 0 ||
          gt_mirrors(&scenario->layout) > 1))
-        return GT_FAIL(error, GT_ERR_INPUT, "%s acts on whole replicas, and %s", policy->name,
+        return GT_FAIL(error, GT_ERR_INPUT, "%s acts on whole replicas, and %s", name,
                        gt_mirrors(&scenario->layout) > 1 ? "dualpipe's come in pairs; use dualpipev"
                                                          : "ep makes replicas share their experts");
+    return GT_OK;
+}
+
+static gt_status check_fit(const gt_scenario *scenario, const gt_policy_spec *spec,
+                           gt_error *error) {
+    const gt_policy *policy = spec->policy;
+    gt_policy_setup setup = gt_scenario_policy_setup(scenario);
+    GT_TRY(gt_check_controls(scenario, policy->name, policy->controls, error));
     for (const gt_policy_spec *earlier = scenario->policies; earlier < spec; earlier++)
         if (earlier->policy == policy)
             return GT_FAIL(error, GT_ERR_INPUT, "%s is listed twice", policy->name);

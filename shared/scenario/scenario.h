@@ -39,6 +39,13 @@ typedef struct gt_measured {
     double step_s, peak_bytes;
 } gt_measured;
 
+/* How the job goes on without some workers. A time is 0 when it is not given. */
+typedef struct gt_membership {
+    int64_t least_workers;
+    double deadline_s, regroup_s;
+    bool is_given; /* the scenario has the section */
+} gt_membership;
+
 typedef enum gt_detail { GT_DETAIL_AUTO, GT_DETAIL_MESSAGE } gt_detail;
 
 typedef struct gt_scenario {
@@ -57,7 +64,8 @@ typedef struct gt_scenario {
     gt_compression compression;
     gt_policy_spec policies[GT_MAX_POLICIES];
     int policy_count;
-    unsigned controls; /* GT_CONTROLS_* of all the policies */
+    unsigned controls; /* GT_CONTROLS_* of all the policies, and of `membership` */
+    gt_membership membership;
     gt_conditions conditions;
     gt_target target;
     gt_budget budget; /* its `samples` is the length, however that was given */
@@ -76,6 +84,11 @@ uint64_t gt_scenario_fingerprint(const gt_scenario *scenario);
 /* Whether the step's programs follow from an architecture's operators. */
 static inline bool gt_has_operators(const gt_scenario *scenario) {
     return gt_has_language_defaults(&scenario->workload) && !scenario->program.roles;
+}
+
+/* Whether workers may leave and return. */
+static inline bool gt_moves_members(const gt_scenario *scenario) {
+    return scenario->controls & GT_CONTROLS_MEMBERS;
 }
 
 static inline double gt_step_samples(const gt_scenario *scenario) {

@@ -24,6 +24,11 @@ gt_status gt_load_workload(gt_scenario *scenario, const gt_catalog *catalog, gt_
 gt_status gt_make_equal_layers(gt_workload *workload, bool square, gt_error *error);
 gt_status gt_load_compressor(gt_scenario *scenario, gt_yaml_node *map, gt_error *error);
 gt_status gt_load_policies(gt_scenario *scenario, gt_yaml_node *list, gt_error *error);
+/* Refuses a job in which the policy or section `name` cannot control these GT_CONTROLS_*. */
+gt_status gt_check_controls(const gt_scenario *scenario, const char *name, unsigned controls,
+                            gt_error *error);
+/* `map` may be NULL. */
+gt_status gt_load_membership(gt_scenario *scenario, gt_yaml_node *map, gt_error *error);
 gt_status gt_load_events(gt_scenario *scenario, gt_yaml_node *list, gt_error *error);
 gt_status gt_load_length_factors(gt_conditions *conditions, const gt_yaml_node *workload,
                                  gt_error *error);
@@ -38,7 +43,7 @@ gt_status gt_load_plugin(gt_scenario *scenario, const gt_yaml_node *map, gt_plug
 
 extern const gt_option gt_cluster_options[], gt_node_options[], gt_network_options[],
     gt_link_options[], gt_workload_options[], gt_strategy_options[], gt_compression_options[],
-    gt_policy_options[], gt_event_options[], gt_budget_options[];
+    gt_policy_options[], gt_membership_options[], gt_event_options[], gt_budget_options[];
 gt_status gt_load_budget(gt_scenario *scenario, gt_yaml_node *map, gt_error *error);
 
 /* Why a key of the `job` section would have no effect, or NULL. */

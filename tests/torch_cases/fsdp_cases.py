@@ -19,8 +19,10 @@ from models import (
     mesh_of,
     refusal,
     sgd,
+    shard,
     sharded,
     train,
+    weights,
 )
 from torch.distributed.checkpoint.state_dict import get_state_dict, set_state_dict
 from torch.distributed.fsdp import MixedPrecisionPolicy, fully_shard
@@ -178,6 +180,55 @@ def other_rank_counts():
                     seen[folder] = job.steps
                 except (gradtwin.Error, dcp.CheckpointException) as error:
                     seen[folder] = str(error)
+    return seen
+
+
+def shared_out():
+    """What is still to be applied, before saving and after loading, as steps without a gradient
+    show it."""
+
+    def job_on(layout):
+        ranks = {"pair": 2, "fsdp pair": 2}.get(layout, 4)
+        changes = {"cluster.nodes.0.count": ranks, "compressor": {"kind": "topk", "keep": "25%"}}
+        changes |= LAYOUTS.get(layout.split()[0], {})
+        if layout in ("ddp", "pair"):
+            model = DDP(fresh(Stack), process_group=group_of(ranks))
+        else:
+            model = sharded(layout) if ranks == 4 else shard(fresh(Stack), mesh_of(2, 2)["inner"])
+        return model, attach(model, changes, group=group_of(ranks))
+
+    def held_back(model, job):
+        start = weights(model)
+        for _ in range(12):  # each sends another quarter
+            model.zero_grad()
+            (0 * loss_of(model, 0)).backward()
+            torch.optim.SGD(model.parameters(), 1).step()
+        return (start - weights(model)).tolist()
+
+    seen = {}
+    for before, after, way in [
+        ("ddp", "pair", "dcp"),
+        ("pair", "ddp", "dcp"),
+        ("pair", "ddp", "save"),
+        ("fsdp", "fsdp pair", "save"),
+        ("fsdp", "hsdp", "dcp"),
+        ("hsdp", "fsdp", "save"),
+    ]:
+        name = f"{before} to {after} by {way}"
+        model, job = job_on(before)
+        with job:
+            train(model, range(3))
+            if way == "save" and (RANK < 2 or "pair" not in before):
+                job.save(name)
+            elif RANK < 2 or "pair" not in before:
+                group = group_of(2) if "pair" in before else None
+                dcp.save({"job": job}, checkpoint_id=name, process_group=group)
+            seen[name] = [held_back(model, job)]
+        dist.barrier()
+        model, job = job_on(after)
+        with job:
+            job.load(name)
+            seen[name].append(held_back(model, job))
     return seen
 
 

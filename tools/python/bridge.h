@@ -4,7 +4,9 @@
 #define GT_PYTHON_BRIDGE_H
 
 #include "record/recorder.h"
+#include "runtime/deadline.h"
 #include "runtime/loop_state.h"
+#include "runtime/view.h"
 
 #define GT_BRIDGE_EXPORT __attribute__((visibility("default")))
 
@@ -32,12 +34,6 @@ typedef struct gt_host {
     gt_status (*share_sizes)(const void *own, void *all, size_t bytes);
     gt_status (*share)(const void *own, void *all, size_t bytes);
     gt_status (*announce)(void *data, size_t bytes);
-    /* As the engine's. `*data` is NULL if nothing came. */
-    gt_status (*send)(int rank, const void *data, size_t bytes);
-    gt_status (*receive)(double timeout_s, const void **data);
-    /* As gt_foreign_model's. */
-    gt_status (*step_alone)(void);
-    gt_status (*copy_model)(int root);
     gt_status (*publish)(int kind, int64_t step, const void *data, size_t bytes);
 } gt_host;
 
@@ -67,6 +63,14 @@ typedef struct gt_bridge_clock {
     float delay_s[GT_DELAY_SLOTS];
 } gt_bridge_clock;
 
+/* What a member says at the end of a round. */
+typedef struct gt_vote {
+    gt_report report;
+    int64_t step, steps; /* before the round, and in it */
+    int64_t passed_over; /* batches that it read and did not use */
+    int64_t announces;   /* the first member's word on those who stand by will follow */
+} gt_vote;
+
 typedef struct gt_bridge {
     gt_engine engine; /* first, so that the engine's calls find the bridge */
     gt_host host;
@@ -85,14 +89,17 @@ typedef struct gt_bridge {
     bool *is_peer;        /* [ranks] */
     gt_program reduction; /* of the buckets in hand */
     int64_t step, first_step;
-    int64_t round_steps;   /* of the round that has ended */
     bool fixed_sizes;      /* a payload's size follows from its count of values, so none need ask */
     gt_status late_status; /* of calls that cannot return one */
     /* Of the reduction's program: the first operation not started, and the first not waited for. */
     int next_op, next_job;
     gt_bridge_clock clock;
     double sent_bytes; /* since the last report */
-    gt_report *bundle; /* [ranks] */
+    gt_vote vote;      /* its own. Until a commit, the report adds up over the attempts. */
+    gt_vote *votes;    /* [ranks] by member */
+    gt_usage usage;
+    double *probes_s; /* [workers] as gt_bridge_vote takes them */
+    gt_group dealt;   /* the members when the round's samples were dealt */
 } gt_bridge;
 
 /* What this rank does in the next step. */
@@ -163,10 +170,11 @@ GT_BRIDGE_EXPORT gt_status gt_bridge_load(const char *path, const char *const *s
                                           gt_error *error, gt_bridge **bridge);
 /* JSON: the scenario, and what the host needs to know of it. */
 GT_BRIDGE_EXPORT const char *gt_bridge_describe(gt_bridge *bridge);
-/* `devices` is one for each stream, or NULL for the CPU. `values` is how many a rank reduces. */
+/* `devices` is one for each stream, or NULL for the CPU. `values` is how many a rank reduces. A job
+ * that `commits` has no members until gt_bridge_take_view. */
 GT_BRIDGE_EXPORT gt_status gt_bridge_open(gt_bridge *bridge, const gt_host *host, int rank,
                                           gt_device *const *devices, size_t values,
-                                          bool uses_events);
+                                          bool uses_events, bool commits);
 GT_BRIDGE_EXPORT void gt_bridge_destroy(gt_bridge *bridge);
 gt_status gt_bridge_list_state(gt_bridge *bridge);
 
@@ -179,7 +187,9 @@ GT_BRIDGE_EXPORT const gt_state_field *gt_bridge_field(gt_bridge *bridge, size_t
 GT_BRIDGE_EXPORT bool gt_bridge_read_version1(gt_bridge *bridge, const char *progress,
                                               size_t progress_bytes, const char *controller,
                                               size_t controller_bytes);
-/* Call after overwriting them. Every rank is then in the group, until gt_bridge_regroup. */
+/* Where gt_bridge_keep has put a copy of a field on the device; or NULL. */
+GT_BRIDGE_EXPORT void *gt_bridge_kept_copy(const gt_bridge *bridge, const void *data);
+/* Call after overwriting the fields. */
 GT_BRIDGE_EXPORT void gt_bridge_restore(gt_bridge *bridge, bool resumed);
 
 /* buckets.c: takes the tensors in the order that they become ready, or FSDP's units, and gives each
@@ -194,31 +204,50 @@ GT_BRIDGE_EXPORT bool gt_bridge_piece(const gt_bridge *bridge, int bucket, gt_pi
 GT_BRIDGE_EXPORT gt_status gt_bridge_exchange(gt_bridge *bridge, int first, int count,
                                               float *values, int value_bytes);
 
-/* step.c: a round is begin, some reductions, end, observe. A reduction is an exchange or the start
- * of each bucket in order, then finish, and then the host scales the buckets. */
+/* step.c: a round is begin, some reductions, end, vote, commit. A reduction is an exchange or the
+ * start of each bucket in order, then finish, and then the host scales the buckets. */
 GT_BRIDGE_EXPORT int64_t gt_bridge_steps(const gt_bridge *bridge);
 /* For a step that turns out to have been a micro-batch, or a round that another island led. */
 GT_BRIDGE_EXPORT void gt_bridge_set_steps(gt_bridge *bridge, int64_t steps);
 /* As gt_held_back_keep and gt_held_back_settle. */
 GT_BRIDGE_EXPORT void gt_bridge_keep(gt_bridge *bridge);
 GT_BRIDGE_EXPORT void gt_bridge_take_back(gt_bridge *bridge, double applied_share);
-GT_BRIDGE_EXPORT gt_status gt_bridge_begin(gt_bridge *bridge, gt_turn *turn);
+GT_BRIDGE_EXPORT void gt_bridge_turn(gt_bridge *bridge, gt_turn *turn);
+GT_BRIDGE_EXPORT gt_status gt_bridge_begin(gt_bridge *bridge);
 /* Whether the reduction's program has to be built again. */
 bool gt_bridge_follow_decision(gt_bridge *bridge);
 GT_BRIDGE_EXPORT gt_status gt_bridge_start(gt_bridge *bridge, int bucket, float *values);
 GT_BRIDGE_EXPORT gt_status gt_bridge_finish(gt_bridge *bridge, float *scale);
 /* `other_bytes` is what the rank sent in the host's own collectives. */
-GT_BRIDGE_EXPORT void gt_bridge_end(gt_bridge *bridge, int64_t steps, double other_bytes);
-/* This may run later or on another thread, but must end before any other call. */
+GT_BRIDGE_EXPORT void gt_bridge_end(gt_bridge *bridge, int64_t steps, int64_t passed_over,
+                                    double other_bytes);
+/* Has the members exchange their votes. The first gives `probes_s` if any worker stands by: each
+ * one's time to compute a step, NAN if that is no news, and INFINITY where there is no worker. */
+GT_BRIDGE_EXPORT gt_status gt_bridge_vote(gt_bridge *bridge, const double *probes_s);
+/* Counts the round. Without all the votes it cannot be recorded, nor shown to the policies. */
+GT_BRIDGE_EXPORT gt_status gt_bridge_commit(gt_bridge *bridge, bool has_votes);
+/* Both, for a job that loses no workers. This may run later or on another thread, but must end
+ * before any other call. */
 GT_BRIDGE_EXPORT gt_status gt_bridge_observe(gt_bridge *bridge);
-/* After regrouping: if an island has returned, a peer that stayed; otherwise -1. */
-GT_BRIDGE_EXPORT int64_t gt_bridge_rejoin_source(gt_bridge *bridge);
-/* Whether this rank was left out of the last round. */
-GT_BRIDGE_EXPORT bool gt_bridge_has_returned(const gt_bridge *bridge);
-/* An excluded rank stays in this call until it is recalled, or is `*dismissed`. */
-GT_BRIDGE_EXPORT gt_status gt_bridge_regroup(gt_bridge *bridge, bool *dismissed);
-/* Members dismiss the rest. `*leads` says whether this rank is the first member. */
-GT_BRIDGE_EXPORT gt_status gt_bridge_dismiss(gt_bridge *bridge, bool *leads);
+
+/* members.c: connects those who take part in the view. */
+GT_BRIDGE_EXPORT gt_status gt_bridge_take_view(gt_bridge *bridge, const gt_view *view);
+/* Tells the policies of that view. `has_joined` says whether this rank's memory is stale. */
+GT_BRIDGE_EXPORT void gt_bridge_follow_view(gt_bridge *bridge, const gt_view *view,
+                                            bool has_joined);
+/* Deals the round's samples among these [workers]. */
+GT_BRIDGE_EXPORT void gt_bridge_deal(gt_bridge *bridge, const bool *workers);
+/* The time that a rank which is left out has computed for since it last asked. */
+GT_BRIDGE_EXPORT double gt_bridge_probe(gt_bridge *bridge);
+/* The protocol's own functions. */
+GT_BRIDGE_EXPORT bool gt_bridge_amend(gt_view *view, const gt_voter *mover,
+                                      const gt_motion *motion);
+GT_BRIDGE_EXPORT int gt_bridge_next_move(const gt_view *view, const gt_voter *voter);
+GT_BRIDGE_EXPORT void gt_bridge_learn(gt_deadline *deadline, double step_s);
+GT_BRIDGE_EXPORT double gt_bridge_deadline(const gt_deadline *deadline);
+GT_BRIDGE_EXPORT double gt_bridge_heartbeat(const gt_deadline *deadline);
+GT_BRIDGE_EXPORT bool gt_bridge_is_silent(gt_deadline *deadline, gt_listening *listening,
+                                          int64_t sign, double now_s);
 
 /* results.c: open, add every rank's records in order of step, then close, which gives JSON. */
 GT_BRIDGE_EXPORT gt_status gt_bridge_open_results(gt_bridge *bridge, const char *folder,

@@ -89,43 +89,49 @@ static gt_status collective(gt_engine *engine, gt_collective *c) {
                          gt_collective_label(c->kind));
 }
 
+/* An attempt that was dropped took time too. */
+static void add_attempt(gt_report *sum, const gt_report *attempt) {
+    gt_report earlier = *sum;
+    *sum = *attempt;
+    sum->compute_s += earlier.compute_s;
+    sum->compression_s += earlier.compression_s;
+    sum->sent_bytes += earlier.sent_bytes;
+}
+
+static void report_on_outsiders(const gt_bridge *bridge, gt_report *reports, bool is_announced) {
+    const gt_scenario *scenario = &bridge->scenario;
+    double round = scenario->layout.has_outer_steps ? (double)scenario->strategy.local_steps : 1;
+    for (int rank = 0; rank < scenario->cluster.ranks; rank++) {
+        double probe_s =
+            is_announced ? bridge->probes_s[gt_worker_of(&scenario->layout, rank)] : INFINITY;
+        reports[rank] = (gt_report){.compute_s = round * probe_s,
+                                    .link_rate = NAN,
+                                    .flags = isinf(probe_s)   ? GT_IS_LOST
+                                             : isnan(probe_s) ? 0
+                                                              : GT_REPORTED};
+    }
+}
+
 static gt_status agree(gt_engine *engine, const gt_group *group, gt_report *reports, bool timed) {
     gt_bridge *bridge = gt_bridge_of(engine);
-    int ranks = group->cluster->ranks;
-    GT_TRY(bridge->host.share(&reports[engine->first_rank], bridge->bundle, sizeof *reports));
-    if (group->count < ranks)
-        GT_TRY(bridge->host.announce(reports, (size_t)ranks * sizeof *reports));
-    for (int m = 0; m < group->count; m++)
-        reports[group->ranks[m]] = bridge->bundle[m];
+    const gt_vote *votes = bridge->votes;
+    add_attempt(&bridge->vote.report, &reports[engine->first_rank]);
+    GT_TRY(bridge->host.share(&bridge->vote, bridge->votes, sizeof *votes));
+    if (votes->announces)
+        GT_TRY(bridge->host.announce(bridge->probes_s, (size_t)bridge->loop.controller.setup.ranks *
+                                                           sizeof *bridge->probes_s));
+    if (group->count < group->cluster->ranks)
+        report_on_outsiders(bridge, reports, votes->announces);
+    for (int m = 0; m < group->count; m++) {
+        if (bridge->loop.commits && votes[m].step != votes->step)
+            return GT_FAIL(engine->error, GT_ERR_INPUT,
+                           "the ranks are at different steps, %lld and %lld; each must load its "
+                           "state",
+                           (long long)votes->step, (long long)votes[m].step);
+        reports[group->ranks[m]] = votes[m].report;
+    }
     if (timed && !bridge->clock.uses_events) /* otherwise the compute stream has gone on */
         gt_bridge_end_span(bridge, GT_STREAM_COMPUTE, GT_ACCOUNT_IDLE, "agree", -1);
-    return GT_OK;
-}
-
-/* A packet is the message, with the sender as its peer, and then its data. */
-static gt_status send_message(gt_engine *engine, const gt_message *message) {
-    gt_message *packet = malloc(sizeof *packet + message->bytes);
-    if (!packet)
-        return GT_FAIL_MEMORY(engine->error);
-    *packet = *message;
-    packet->peer = engine->first_rank;
-    packet->data = NULL;
-    if (message->bytes > 0)
-        memcpy(packet + 1, message->data, message->bytes);
-    gt_status status =
-        gt_bridge_of(engine)->host.send(message->peer, packet, sizeof *packet + message->bytes);
-    free(packet);
-    return status;
-}
-
-static gt_status receive_message(gt_engine *engine, double timeout_s, gt_message *message) {
-    const void *packet = NULL;
-    *message = (gt_message){.peer = -1};
-    GT_TRY(gt_bridge_of(engine)->host.receive(timeout_s, &packet));
-    if (packet) {
-        memcpy(message, packet, sizeof *message);
-        message->data = gt_bytes_at(packet, sizeof *message);
-    }
     return GT_OK;
 }
 
@@ -133,17 +139,6 @@ static gt_status receive_message(gt_engine *engine, double timeout_s, gt_message
 static gt_status time_link(gt_engine *engine, int rank, int peer, double *rate) {
     (void)engine, (void)rank, (void)peer;
     *rate = NAN;
-    return GT_OK;
-}
-
-static gt_status detach(gt_engine *engine, int rank, gt_status (*alone)(gt_engine *, void *),
-                        void *context) {
-    (void)rank;
-    return alone(engine, context);
-}
-
-static gt_status attach(gt_engine *engine, int rank) {
-    (void)engine, (void)rank;
     return GT_OK;
 }
 
@@ -163,10 +158,6 @@ void gt_bridge_fill_engine(gt_bridge *bridge) {
     engine->take_reports = gt_bridge_take_reports;
     engine->collective = collective;
     engine->agree = agree;
-    engine->send = send_message;
-    engine->receive = receive_message;
     engine->time_link = time_link;
-    engine->detach = detach;
-    engine->attach = attach;
     engine->publish = publish;
 }

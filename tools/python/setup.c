@@ -3,7 +3,6 @@
 
 #include "checkpoint/version1.h"
 #include "formats/reader.h"
-#include "runtime/membership.h"
 #include "runtime/observe.h"
 #include "runtime/policy_setup.h"
 #include "runtime/round.h"
@@ -70,6 +69,13 @@ static bool keeps_memory(const gt_compression *compression) {
     return compression->error_feedback || gt_codec_state_count(&compression->spec, &call) > 0;
 }
 
+static bool leaves_out(const gt_scenario *scenario) {
+    unsigned controls = 0;
+    for (int p = 0; p < scenario->policy_count; p++)
+        controls |= scenario->policies[p].policy->controls;
+    return controls & GT_CONTROLS_MEMBERS;
+}
+
 static json_t *describe_outer_step(const gt_scenario *scenario) {
     const gt_strategy *strategy = &scenario->strategy;
     if (!scenario->layout.has_outer_steps)
@@ -84,18 +90,22 @@ const char *gt_bridge_describe(gt_bridge *bridge) {
     const gt_scenario *scenario = bridge->written;
     const gt_strategy *strategy = &scenario->strategy;
     json_t *facts = json_pack(
-        "{so so si si si si si sI sf sf}", "scenario", gt_yaml_to_json(scenario->document.root),
-        "outer", describe_outer_step(scenario), "ranks", scenario->cluster.ranks, "zero",
-        gt_zero_stage(strategy), "shards", gt_bridge_shards(scenario), "batch",
-        (int)scenario->workload.batch, "accumulate", (int)strategy->accumulate, "parameters",
-        (json_int_t)scenario->workload.profile.parameters, "bucket_bytes", strategy->bucket_bytes,
-        "first_bucket_bytes", strategy->first_bucket_bytes);
+        "{so so si si si si si sI sf sf si si sf}", "scenario",
+        gt_yaml_to_json(scenario->document.root), "outer", describe_outer_step(scenario), "ranks",
+        scenario->cluster.ranks, "zero", gt_zero_stage(strategy), "shards",
+        gt_bridge_shards(scenario), "batch", (int)scenario->workload.batch, "accumulate",
+        (int)strategy->accumulate, "parameters", (json_int_t)scenario->workload.profile.parameters,
+        "bucket_bytes", strategy->bucket_bytes, "first_bucket_bytes", strategy->first_bucket_bytes,
+        "workers", gt_worker_count(&scenario->layout), "least_workers",
+        (int)scenario->membership.least_workers, "deadline_s", scenario->membership.deadline_s);
     const struct {
         const char *name;
         bool holds;
     } flags[] = {{"overlap", strategy->overlap},
                  {"reduces_each_pass", gt_reduces_each_micro_batch(strategy)},
-                 {"moves_ranks", scenario->controls & GT_CONTROLS_MEMBERS},
+                 {"moves_ranks", gt_moves_members(scenario)},
+                 {"leaves_out", leaves_out(scenario)},
+                 {"has_owners", scenario->compression.has_owners},
                  {"moves_batches", scenario->controls & GT_CONTROLS_BATCH},
                  {"keeps_memory", keeps_memory(&scenario->compression)},
                  {"state_is_gradient", scenario->compression.spec.compressor->state_per_value}};
@@ -103,18 +113,6 @@ const char *gt_bridge_describe(gt_bridge *bridge) {
         json_object_set_new(facts, flags[i].name, json_boolean(flags[i].holds));
     return gt_bridge_text(bridge, facts);
 }
-
-static gt_status step_alone(gt_loop *loop) {
-    return gt_bridge_of(loop->engine)->host.step_alone();
-}
-
-static gt_status copy_model(gt_loop *loop, const gt_group *group, int root) {
-    gt_bridge *bridge = gt_bridge_of(loop->engine);
-    GT_TRY(gt_bridge_select(bridge, group));
-    return bridge->host.copy_model(root);
-}
-
-static const gt_foreign_model HOSTED = {.step_alone = step_alone, .copy_model = copy_model};
 
 /* The policies plan by the scenario's steps, but the job ends when its owner says. */
 static gt_status init_policies(gt_bridge *bridge, size_t values) {
@@ -143,7 +141,7 @@ gt_status gt_bridge_list_state(gt_bridge *bridge) {
 }
 
 gt_status gt_bridge_open(gt_bridge *bridge, const gt_host *host, int rank,
-                         gt_device *const *devices, size_t values, bool uses_events) {
+                         gt_device *const *devices, size_t values, bool uses_events, bool commits) {
     gt_engine *engine = &bridge->engine;
     gt_loop *loop = &bridge->loop;
     gt_pool *pool = &loop->pool;
@@ -154,6 +152,7 @@ gt_status gt_bridge_open(gt_bridge *bridge, const gt_host *host, int rank,
     bridge->scenario.workload.trains = false;
     bridge->scenario.workload.model = (gt_layered_model){0}; /* until its tensors are known */
     bridge->scenario.program = (gt_program){0};
+    bridge->scenario.controls |= commits ? GT_CONTROLS_MEMBERS : 0;
     gt_bridge_fill_engine(bridge);
     engine->first_rank = rank;
     for (int stream = GT_STREAM_COMPUTE; stream <= GT_STREAM_CODEC; stream++)
@@ -161,25 +160,30 @@ gt_status gt_bridge_open(gt_bridge *bridge, const gt_host *host, int rank,
     *loop = (gt_loop){.scenario = &bridge->scenario,
                       .options = &bridge->options,
                       .engine = engine,
-                      .foreign = &HOSTED,
+                      .commits = commits,
                       .pool = {.device = engine->device[GT_STREAM_COMPUTE]},
                       .replica.loss = NAN};
     bridge->layout = *pool;
 
     size_t ranks = (size_t)bridge->scenario.cluster.ranks;
     gt_observations_init(loop, true);
-    bridge->bundle = gt_pool_host(pool, ranks, sizeof *bridge->bundle);
+    loop->positions = gt_pool_host(pool, ranks, sizeof *loop->positions);
+    bridge->votes = gt_pool_host(pool, ranks, sizeof *bridge->votes);
+    bridge->probes_s = gt_pool_host(pool, ranks, sizeof *bridge->probes_s);
     bridge->sizes = gt_pool_host(pool, 2 * ranks, sizeof *bridge->sizes);
     bridge->is_peer = gt_pool_host(pool, ranks, sizeof *bridge->is_peer);
+    gt_group_init(&loop->group, &bridge->scenario.cluster, pool);
+    gt_group_init(&bridge->dealt, &bridge->scenario.cluster, pool);
     gt_group_init(&bridge->peers, &bridge->scenario.cluster, pool);
     /* A real job has its own troubles, and a policy must not take a planned failure for one. */
     bridge->scenario.conditions = (gt_conditions){0};
     GT_TRY(init_policies(bridge, values));
-    gt_membership_init(loop);
     GT_TRY(gt_pool_check(pool, engine->error));
     gt_group_assign(&loop->group, NULL);
+    gt_group_assign(&bridge->dealt, NULL);
     GT_TRY(gt_controller_start(&loop->controller, engine->error));
-    GT_TRY(gt_bridge_select(bridge, &loop->group));
+    if (!commits)
+        GT_TRY(gt_bridge_select(bridge, &loop->group));
     gt_bridge_set_clock(bridge);
     return gt_bridge_list_state(bridge);
 }
@@ -194,16 +198,20 @@ bool gt_bridge_read_version1(gt_bridge *bridge, const char *progress, size_t pro
            gt_version1_read_controller(&bridge->state, controller, controller_bytes);
 }
 
+void *gt_bridge_kept_copy(const gt_bridge *bridge, const void *data) {
+    const gt_held_back *held = &bridge->loop.reducer.held;
+    for (int i = 0; i < held->count; i++)
+        if (held->arrays[i].now == data)
+            return held->arrays[i].before;
+    return NULL;
+}
+
 void gt_bridge_restore(gt_bridge *bridge, bool resumed) {
     gt_loop *loop = &bridge->loop;
     gt_controller_restore(&loop->controller);
-    gt_group_assign(&loop->group, NULL);
     loop->reducer.memory_in_use = loop->progress.memory_in_use;
-    loop->left_behind = false;
-    bridge->selected = 0;
     if (resumed)
         bridge->first_step = loop->progress.step;
-    gt_bridge_set_clock(bridge);
 }
 
 void gt_bridge_destroy(gt_bridge *bridge) {

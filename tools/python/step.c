@@ -1,9 +1,10 @@
 /* One step of the loop, in the pieces that the host calls for. */
 #include "bridge.h"
 
-#include "runtime/membership.h"
 #include "runtime/observe.h"
 #include "runtime/round.h"
+
+#include <string.h>
 
 int64_t gt_bridge_steps(const gt_bridge *bridge) {
     return bridge->loop.progress.step;
@@ -30,19 +31,29 @@ static bool divides_first(const gt_bridge *bridge) {
            bridge->scenario.compression.spec.compressor == gt_compressor_find("none");
 }
 
-gt_status gt_bridge_begin(gt_bridge *bridge, gt_turn *turn) {
-    gt_loop *loop = &bridge->loop;
-    const gt_replica *replica = &loop->replica;
-    bridge->step = loop->progress.step;
-    gt_deal_samples(loop, loop->progress.step);
+/* A rank reads one shard throughout a round. */
+static int shard_of(const gt_bridge *bridge, int member) {
+    const gt_scenario *scenario = &bridge->scenario;
+    int64_t round = scenario->layout.has_outer_steps ? scenario->strategy.local_steps : 1;
+    return gt_data_shard(&bridge->loop, &bridge->dealt, bridge->loop.progress.step / round, member);
+}
+
+void gt_bridge_turn(gt_bridge *bridge, gt_turn *turn) {
+    const gt_loop *loop = &bridge->loop;
+    int rank = bridge->engine.first_rank,
+        shard = shard_of(bridge, gt_member_of(&bridge->dealt, rank));
     *turn = (gt_turn){.step = loop->progress.step,
-                      .position = replica->position,
-                      .shard = replica->shard,
-                      .batch = replica->batch,
-                      .weight = replica->weight};
+                      .position = loop->positions[shard],
+                      .shard = shard,
+                      .batch = gt_batch_of(loop, rank),
+                      .weight = gt_batch_weight(loop)};
     if (divides_first(bridge))
         turn->weight /= (float)loop->group.count;
-    return gt_bridge_select(bridge, &loop->group);
+}
+
+gt_status gt_bridge_begin(gt_bridge *bridge) {
+    bridge->step = bridge->loop.progress.step;
+    return gt_bridge_select(bridge, &bridge->loop.group);
 }
 
 bool gt_bridge_follow_decision(gt_bridge *bridge) {
@@ -109,51 +120,52 @@ gt_status gt_bridge_finish(gt_bridge *bridge, float *scale) {
     return GT_OK;
 }
 
-void gt_bridge_end(gt_bridge *bridge, int64_t steps, double other_bytes) {
+void gt_bridge_end(gt_bridge *bridge, int64_t steps, int64_t passed_over, double other_bytes) {
     gt_loop *loop = &bridge->loop;
     gt_reducer_finish(&loop->reducer);
     loop->progress.memory_in_use = loop->reducer.memory_in_use;
-    bridge->round_steps = steps;
+    bridge->vote = (gt_vote){bridge->vote.report, loop->progress.step, steps, passed_over};
     bridge->sent_bytes += other_bytes;
     gt_bridge_stop_clock(bridge);
 }
 
-gt_status gt_bridge_observe(gt_bridge *bridge) {
+gt_status gt_bridge_vote(gt_bridge *bridge, const double *probes_s) {
     gt_loop *loop = &bridge->loop;
-    GT_TRY(gt_observe_round(loop, bridge->round_steps, gt_reducer_payload_bytes(&loop->reducer),
-                            loop->controller.setup.dense_bytes));
+    bridge->vote.announces = probes_s != NULL;
+    if (probes_s)
+        memcpy(bridge->probes_s, probes_s, (size_t)loop->controller.setup.ranks * sizeof *probes_s);
+    return gt_exchange_reports(loop, gt_reducer_payload_bytes(&loop->reducer), &bridge->usage);
+}
+
+/* A lost worker's samples are passed over, since an earlier fragment of its round may have counted.
+ */
+static void count_samples(gt_bridge *bridge, int64_t steps, bool has_votes) {
+    gt_loop *loop = &bridge->loop;
+    const gt_strategy *strategy = &bridge->scenario.strategy;
+    for (int m = 0; m < bridge->dealt.count; m++) {
+        int rank = bridge->dealt.ranks[m], member = gt_member_of(&loop->group, rank);
+        int64_t turns = steps + (has_votes && member >= 0 ? bridge->votes[member].passed_over : 0);
+        loop->positions[shard_of(bridge, m)] +=
+            (uint64_t)(turns * gt_batch_of(loop, rank) * strategy->accumulate);
+    }
+}
+
+/* An island that ends the job early may have taken fewer steps than the rest. */
+gt_status gt_bridge_commit(gt_bridge *bridge, bool has_votes) {
+    gt_loop *loop = &bridge->loop;
+    int64_t steps = bridge->vote.steps;
+    for (int m = 0; has_votes && m < loop->group.count; m++)
+        steps = bridge->votes[m].steps > steps ? bridge->votes[m].steps : steps;
+    count_samples(bridge, steps, has_votes);
+    bridge->vote.report = (gt_report){0};
+    if (has_votes)
+        GT_TRY(gt_conclude_round(loop, steps, loop->controller.setup.dense_bytes, &bridge->usage));
+    else
+        loop->progress.step += steps;
     return bridge->late_status;
 }
 
-int64_t gt_bridge_rejoin_source(gt_bridge *bridge) {
-    gt_loop *loop = &bridge->loop;
-    if (!loop->rejoin_due)
-        return -1;
-    loop->rejoin_due = false;
-    int peer = 0;
-    while (!gt_was_chosen(loop, bridge->peers.ranks[peer]))
-        peer++;
-    return peer;
-}
-
-bool gt_bridge_has_returned(const gt_bridge *bridge) {
-    return !gt_was_chosen(&bridge->loop, bridge->engine.first_rank);
-}
-
-gt_status gt_bridge_regroup(gt_bridge *bridge, bool *dismissed) {
-    gt_loop *loop = &bridge->loop;
-    gt_bridge_end_span(bridge, GT_STREAM_COMPUTE, GT_ACCOUNT_NONE, "optimiser", -1);
-    GT_TRY(gt_regroup(loop));
-    *dismissed = loop->left_behind;
-    /* Connecting waits for every member, so an island first agrees that it is back. */
-    if (!*dismissed && !bridge->scenario.layout.has_outer_steps)
-        GT_TRY(gt_bridge_select(bridge, &loop->group));
-    gt_bridge_end_span(bridge, GT_STREAM_COMPUTE, GT_ACCOUNT_IDLE, NULL, -1);
-    return GT_OK;
-}
-
-gt_status gt_bridge_dismiss(gt_bridge *bridge, bool *leads) {
-    gt_loop *loop = &bridge->loop;
-    *leads = !loop->left_behind && gt_leads(loop);
-    return *leads ? gt_dismiss_excluded(loop) : GT_OK;
+gt_status gt_bridge_observe(gt_bridge *bridge) {
+    GT_TRY(gt_bridge_vote(bridge, NULL));
+    return gt_bridge_commit(bridge, true);
 }

@@ -21,7 +21,7 @@ from ._answers import (
     validate,
 )
 from ._command import get_include
-from ._errors import Error, InputError
+from ._errors import Error, InputError, Left, Stopped
 
 if TYPE_CHECKING:
     from ._attach import Attachment as Attachment
@@ -35,6 +35,8 @@ if TYPE_CHECKING:
 __all__ = [
     "Error",
     "InputError",
+    "Left",
+    "Stopped",
     "calibrate",
     "check",
     "codec",

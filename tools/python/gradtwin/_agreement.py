@@ -1,10 +1,16 @@
 """Checks that all ranks, and any saved state, are of the same scenario and model."""
 
+import json
 import os
 from collections.abc import Iterator
 from typing import Any
 
-from ._errors import InputError
+import torch
+import torch.distributed as dist
+from torch.distributed.distributed_c10d import _get_object_coll_device
+
+from ._errors import Error, InputError
+from ._wire import from_bytes, to_bytes
 
 Description = dict[str, Any]
 
@@ -17,6 +23,7 @@ _SHAPE_STATE = (
     "strategy.first",
     "ranks",
 )
+_FAILURE = "has failed"
 _ONLY_SPEED = ("threads", "speeds", "encode_speed", "decode_speed")
 
 
@@ -45,41 +52,50 @@ def identity(description: Description) -> Description:
     }
 
 
-def check_same_job(saved: Description, description: Description, by_rank: bool) -> None:
-    """An option that the state does not name is one that a later release added. Unless the state
-    is `by_rank`, it serves any number of ranks."""
+def check_same_job(saved: Description, description: Description) -> None:
+    """An option that the state does not name is one that a later release added. The ranks and their
+    layout may differ."""
     known = {
         key: value
         for key, value in identity(description).items()
-        if key in saved or key.startswith(("tensor ", "layout")) or key.endswith(".kind")
+        if key in saved or key.startswith("tensor ") or key.endswith(".kind")
     }
-    placement = {key: (saved.get(key), known.get(key)) for key in ("ranks", "layout")}
-    alike = dict.fromkeys(placement)
+    alike = dict.fromkeys(("ranks", "layout"))
     if found := difference(saved | alike, known | alike):
         raise InputError("the state is another job's: {} was {}, and is now {}".format(*found))
-    for key, (was, now) in placement.items():
-        if by_rank and was != now:
-            raise InputError(
-                f"the state cannot be resharded: {key} was {was or 'DDP'}, and is now "
-                f"{now or 'DDP'}. It holds what each rank alone has yet to send, so load only the "
-                "model and the optimiser"
-            )
 
 
-def check_alike(descriptions: list[Description | Exception]) -> None:
+def failed(failure: Error) -> Description:
+    """In the place of a description, for the other ranks to hear of."""
+    if isinstance(failure, InputError):
+        return {_FAILURE: [failure.cause, failure.file, failure.line, failure.column]}
+    return {_FAILURE: [str(failure)]}
+
+
+def check_alike(descriptions: list[Description], whose: list[str]) -> None:
     """Raises the same on every rank: the first rank's failure, or the first difference."""
-    loaded = []
-    for rank, description in enumerate(descriptions):
-        if isinstance(description, InputError):
-            place = description.file, description.line, description.column
-            raise InputError(f"{description.cause} (on rank {rank})", *place)
-        if isinstance(description, Exception):
-            raise type(description)(f"{description} (on rank {rank})")
-        loaded.append(description)
-    for rank, description in enumerate(loaded):
-        if found := difference(loaded[0], description):
+    for who, description in zip(whose, descriptions, strict=True):
+        if _FAILURE in description:
+            cause, *place = description[_FAILURE]
+            raise (InputError if place else Error)(f"{cause} (on {who})", *place)
+    for who, description in zip(whose, descriptions, strict=True):
+        if found := difference(descriptions[0], description):
             key, first, other = found
             raise InputError(
-                f"the ranks were given different jobs: {key} is {first} on rank 0, "
-                f"but {other} on rank {rank}"
+                f"the ranks were given different jobs: {key} is {first} on {whose[0]}, "
+                f"but {other} on {who}"
             )
+
+
+def gather(value: Any, group: dist.ProcessGroup) -> list[Any]:
+    """Each rank's value, as JSON. PyTorch's all_gather_object would unpickle them."""
+    device = _get_object_coll_device(group)
+
+    def from_all(own: torch.Tensor) -> list[torch.Tensor]:
+        rows = [torch.empty_like(own, device=device) for _ in range(group.size())]
+        dist.all_gather(rows, own.to(device), group)
+        return rows
+
+    text = json.dumps(value).encode()
+    longest = max(map(int, from_all(torch.tensor([len(text)]))))
+    return [json.loads(to_bytes(row)) for row in from_all(from_bytes(text.ljust(longest)))]

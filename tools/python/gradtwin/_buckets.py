@@ -17,7 +17,8 @@ def matrix_of(tensor: torch.Tensor) -> tuple[int, int]:
 class Buckets:
     """The buckets never change once `order` is known, so error feedback stays with its parameter.
 
-    A float32 buffer that is exactly one bucket is reduced where it lies. Anything else is copied.
+    A float32 buffer that is exactly one bucket is reduced where it lies, if it may be `in_place`.
+    Anything else is copied.
     Tensors are named by their index in `parameters`.
     """
 
@@ -28,7 +29,9 @@ class Buckets:
         network: Network,
         parameters: list[torch.Tensor],
         order: list[int],
+        in_place: bool,
     ) -> None:
+        self._in_place = in_place
         self._bridge, self._streams, self._network, self.order = bridge, streams, network, order
         self._uncompressed = bridge.facts["scenario"]["compressor"]["kind"] == "none"
         self._sizes = [parameter.numel() for parameter in parameters]
@@ -41,9 +44,10 @@ class Buckets:
             self._tensors[bucket].append(tensor)
             self._lengths[bucket] += self._sizes[tensor]
         self.copied_values = 0  # in the last step
-        self._reset()
+        self.reset()
 
-    def _reset(self) -> None:
+    def reset(self) -> None:
+        """Forgets the gradients in hand."""
         self._missing = [len(tensors) for tensors in self._tensors]
         self._values: dict[int, torch.Tensor] = {}
         self._copies: list[tuple[torch.Tensor, torch.Tensor]] = []
@@ -60,7 +64,7 @@ class Buckets:
     def add(self, tensors: list[int], buffer: torch.Tensor) -> None:
         """Takes gradients that lie one after another in a flat buffer."""
         bucket = self._places[tensors[0]][0]
-        if buffer.dtype == torch.float32 and tensors == self._tensors[bucket]:
+        if self._in_place and buffer.dtype == torch.float32 and tensors == self._tensors[bucket]:
             self._values[bucket], self._missing[bucket] = buffer, 0
             return
         gradients = buffer.split([self._sizes[tensor] for tensor in tensors])
@@ -78,14 +82,17 @@ class Buckets:
             self._started += 1
 
     def finish(self) -> None:
-        """Leaves the mean over the ranks in every buffer."""
+        """Leaves the mean over the ranks in every bucket."""
         if self._started < len(self._missing):
             raise Error("the backward pass ended without giving every gradient exactly once")
         scale = self._streams.finish()
         if scale != 1:
             for values in self._values.values():
                 values.mul_(scale)
+
+    def hand_back(self) -> None:
+        """Puts it in the gradients that were copied."""
         for gradient, copy in self._copies:
             gradient.copy_(copy)
         self.copied_values = sum(len(copy) for _, copy in self._copies)
-        self._reset()
+        self.reset()

@@ -85,8 +85,8 @@ class DdpJob(GradientJob):
             )
         if facts["moves_ranks"] or facts["moves_batches"]:
             raise self._mismatch(
-                "a hook cannot leave a rank out or change its batch, as this scenario's policies "
-                "do; use gradtwin.Trainer in place of DDP"
+                "a hook cannot leave a rank out or change its batch, as this scenario "
+                "does; give attach the model without DDP and optimizer=, or use gradtwin.Trainer"
             )
         self._check_ranks("DDP", model.process_group, range(facts["ranks"]))
 

@@ -28,6 +28,18 @@ class InputError(Error, ValueError):
         return f"{place}: {self.cause}" if place else self.cause
 
 
+class Stopped(Error):
+    """The job cannot go on. A member's state is that of its last commit, and can be saved."""
+
+
+class Disconnected(Error):
+    """A connection to another rank has failed."""
+
+
+class Left(SystemExit):
+    """The worker has left the job, as it was told to. Its state can be saved."""
+
+
 class Failure(ctypes.Structure):
     """A gt_error."""
 

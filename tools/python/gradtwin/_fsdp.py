@@ -2,6 +2,7 @@
 all-reduce between copies. Each unit is one bucket."""
 
 import functools
+import re
 from typing import Any
 
 import torch
@@ -11,6 +12,7 @@ from ._agreement import Description
 from ._errors import Error, InputError
 from ._job import Request
 from ._reducing import ReducingJob
+from ._resharding import in_other_shards
 from ._units import Unit, check_covered
 from ._updates import after_backward
 
@@ -89,6 +91,31 @@ class FsdpJob(ReducingJob):
 
     def _layout(self) -> Description:
         return {"layout": f"FSDP with {len(self._reduced)} units in {self._shards} shards"}
+
+    @property
+    def _stride(self) -> int:
+        return self._shards if self._hybrid else 1
+
+    def _shards_in(self, saved: Description) -> int | None:
+        found = re.fullmatch(
+            rf"FSDP with {len(self._reduced)} units in (\d+) shards", saved.get("layout", "")
+        )
+        by_rows = all(p.placements[-1].is_shard(0) for p in self._parameters)
+        return int(found[1]) if found and by_rows else None
+
+    def _stride_in(self, saved: Description) -> int:
+        if not (shards := self._shards_in(saved)):
+            return super()._stride_in(saved)
+        return shards if shards < saved["ranks"] else 1
+
+    def _converted(self, saved: Description, rank: int, values: torch.Tensor) -> torch.Tensor:
+        shards = self._shards_in(saved)
+        if not shards or (shards, self._stride_in(saved)) == (self._shards, self._stride):
+            return values
+        old = rank % shards if shards < saved["ranks"] else None
+        new = self._rank % self._shards if self._hybrid else None
+        shapes = [[p.shape for p in unit.parameters] for unit in self._reduced]
+        return in_other_shards(values, shapes, (shards, old), (self._shards, new))
 
     def _count_pass(self, *_: object) -> None:
         self._passes += torch.is_grad_enabled()

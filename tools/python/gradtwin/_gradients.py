@@ -8,7 +8,6 @@ import torch
 from . import _state
 from ._buckets import Buckets
 from ._job import Request
-from ._native import NativeTurn
 from ._reducing import ReducingJob
 from ._replicas import check_replicas
 
@@ -22,7 +21,7 @@ class GradientJob(ReducingJob):
         self._buckets: Buckets | None = None
         self._held: list[tuple[list[int], torch.Tensor]] = []
         self._arrivals: dict[int, None] = {}
-        self._witness_hook: Any = None
+        self._witness: torch.Tensor | None = None
         super().__init__(parameters, request)
         self._arrival_hooks = [
             parameter.register_post_accumulate_grad_hook(functools.partial(self._arrived, index))
@@ -34,15 +33,24 @@ class GradientJob(ReducingJob):
         self._arrivals[index] = None
 
     def _lay_out(self, order: list[int]) -> Buckets:
-        self._buckets = Buckets(self._bridge, self._streams, self._network, self._parameters, order)
+        self._buckets = Buckets(
+            self._bridge,
+            self._streams,
+            self._network,
+            self._parameters,
+            order,
+            in_place=not self._commits,
+        )
         return self._buckets
 
-    def _begin(self) -> NativeTurn:
-        turn = super()._begin()
-        self._weight: float = turn.weight
-        if turn.step % _CHECKED_EVERY == _CHECKED_EVERY - 1:
+    def _begin(self) -> None:
+        super()._begin()
+        self._weight: float = self._turn().weight
+        if self._is_check_due():
             self._check_replicas()
-        return turn
+
+    def _is_check_due(self) -> bool:
+        return self.steps % _CHECKED_EVERY == _CHECKED_EVERY - 1
 
     def _check_replicas(self) -> None:
         when = f"after {self.steps} steps"
@@ -57,12 +65,10 @@ class GradientJob(ReducingJob):
 
     def _note_gradient(self) -> None:
         """The first to arrive is the witness, so that it is seen before any other is reduced."""
-        assert self._buckets
-        witness = self._parameters[self._buckets.order[0]]
-        if not self._witness_hook:
-            self._witness_hook = witness.register_hook(self._updates.look_at_gradient)
-            self._hooks.append(self._witness_hook)
-        self._updates.reduced(witness)
+        if self._witness is None:
+            self._witness = self._parameters[(self._order() or [*self._arrivals])[0]]
+            self._hooks.append(self._witness.register_hook(self._updates.look_at_gradient))
+        self._updates.reduced(self._witness)
 
     def _add(self, tensors: list[int], buffer: torch.Tensor) -> None:
         if not self._buckets:
@@ -72,16 +78,19 @@ class GradientJob(ReducingJob):
         if self._bridge.facts["overlap"]:
             self._buckets.start_ready(self._weight)
 
+    def _agree_on_order(self) -> Buckets:
+        """The first member's order of arrival holds for all, as in DDP."""
+        order = [*self._arrivals]
+        order += [i for i in range(len(self._parameters)) if i not in self._arrivals]
+        return self._lay_out(self._network.members.broadcast_value(order, 0))
+
     def _finish(self) -> None:
-        buckets = self._buckets
-        if not buckets:  # the first member's order of arrival holds for all, as in DDP
-            order = [*self._arrivals]
-            order += [i for i in range(len(self._parameters)) if i not in self._arrivals]
-            buckets = self._lay_out(self._network.members.broadcast_object(order, 0))
+        buckets = self._buckets or self._agree_on_order()
         while self._held:
             buckets.add(*self._held.pop())
         buckets.start_ready(self._weight)
         buckets.finish()
+        buckets.hand_back()
         self._end_reduction()
 
     @property

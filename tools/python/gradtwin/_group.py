@@ -1,24 +1,62 @@
 """Collectives among some of a job's ranks, on connections of their own."""
 
-import ctypes
-import io
-import pickle
+import contextlib
+import functools
+import os
+from collections.abc import Callable, Iterator, Sequence
 from datetime import timedelta
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
 
 import torch
 import torch.distributed as dist
 
+from . import _wire
+from ._errors import Disconnected, Error
 from ._streams import CPU
+
+# Tags of sends, past those that the collectives use.
+_VALUE, _PING, _NEVER_SENT = (n << 24 for n in (1, 2, 3))
+_AT_ONCE, _FOR_EVER = timedelta(milliseconds=1), timedelta(days=3650)
+_Arguments = ParamSpec("_Arguments")
+_Result = TypeVar("_Result")
+
+
+def _communicates(call: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
+    """Gloo and NCCL raise RuntimeError."""
+
+    @functools.wraps(call)
+    def checked(*arguments: _Arguments.args, **keywords: _Arguments.kwargs) -> _Result:
+        try:
+            return call(*arguments, **keywords)
+        except (Error, torch.OutOfMemoryError):
+            raise
+        except RuntimeError as cause:
+            raise Disconnected(str(cause)) from cause
+
+    return checked
+
+
+@contextlib.contextmanager
+def _sparing_the_process() -> Iterator[None]:
+    """By default, PyTorch ends the process when one of NCCL's groups fails."""
+    name, clean_up_only = "TORCH_NCCL_ASYNC_ERROR_HANDLING", "2"
+    before, os.environ[name] = os.environ.get(name), clean_up_only
+    try:
+        yield
+    finally:
+        del os.environ[name]
+        os.environ.update({} if before is None else {name: before})
 
 
 class Group:
     """Tensors go by NCCL if there is a `gpu`, and everything else by Gloo. On a GPU, a call on
     tensors only queues its work on the current stream.
 
-    Only the members take part in making it, which `new_group` does not allow.
+    Only the members take part in making it, which `new_group` does not allow. With `connecting`, it
+    has so long to connect, and then outlives the loss of a member.
     """
 
+    @_communicates
     def __init__(
         self,
         store: dist.Store,
@@ -26,21 +64,44 @@ class Group:
         size: int,
         gpu: torch.device | None,
         timeout: timedelta,
+        connecting: timedelta | None = None,
     ) -> None:
         self.member, self.size, self._nccl = member, size, gpu is not None
-        self._control = self._data = dist.ProcessGroupGloo(store, member, size, timeout)
+        self._timeout, self._is_aborted = timeout, False
+        self._ping: tuple[Any, torch.Tensor] | None = None
+        self._answers = 0
+        self._control = self._data = dist.ProcessGroupGloo(
+            store, member, size, connecting or timeout
+        )
+        self._control._set_default_timeout(timeout)
         if gpu is not None:
             options = dist.ProcessGroupNCCL.Options()
             options._timeout = timeout
             # PyTorch 2.16 binds it to a GPU now, and earlier ones at the first collective.
             binds = dist.ProcessGroupNCCL is getattr(dist, "ProcessGroupNCCL2", None)
-            self._data = dist.ProcessGroupNCCL(
-                dist.PrefixStore("nccl", store), member, size, options, *([gpu] if binds else [])
-            )
+            with _sparing_the_process() if connecting else contextlib.nullcontext():
+                self._data = dist.ProcessGroupNCCL(
+                    dist.PrefixStore("nccl", store),
+                    member,
+                    size,
+                    options,
+                    *([gpu] if binds else []),
+                )
 
+    def _wait(self, *works: Any) -> None:
+        """For sends and receives on a CPU, which keep the timeout of connecting."""
+        for work in works:
+            work.wait(self._timeout)
+
+    @_communicates
     def begin_all_reduce(self, values: torch.Tensor) -> Any:
         return self._data.allreduce([values])
 
+    @_communicates
+    def end_all_reduce(self, work: Any) -> None:
+        work.wait()
+
+    @_communicates
     def reduce_scatter(self, values: torch.Tensor) -> torch.Tensor:
         """Leaves the sum in this member's part of `values`, and returns that part."""
         parts = values.view(self.size, -1)
@@ -52,6 +113,7 @@ class Group:
         self.swap(list(parts), list(arrived))
         return torch.sum(arrived, 0, out=own)
 
+    @_communicates
     def gather(self, slots: list[torch.Tensor]) -> None:
         """Fills each slot from its member. They are of one size."""
         if slots[0].device.type == "cpu":
@@ -68,10 +130,10 @@ class Group:
         departures = []
         for hop in hops:
             departures.append(self._data.send([slots[self.member - hop]], after, hop))
-            arrivals[hop].wait()
-        for departure in departures:
-            departure.wait()
+            self._wait(arrivals[hop])
+        self._wait(*departures)
 
+    @_communicates
     def swap(self, outgoing: list[torch.Tensor], incoming: list[torch.Tensor]) -> None:
         """An all-to-all of flat tensors, any of which may be empty."""
         sent, received = [len(slot) for slot in outgoing], [len(slot) for slot in incoming]
@@ -80,46 +142,126 @@ class Group:
             works = [self._data.recv([incoming[m]], m, 0) for m in others if received[m]]
             works += [self._data.send([outgoing[m]], m, 0) for m in others if sent[m]]
             incoming[self.member].copy_(outgoing[self.member])
-            for work in works:
-                work.wait()
+            self._wait(*works)
             return
         packed = outgoing[0].new_empty(sum(received))
         self._data.alltoall_base(packed, torch.cat(outgoing), received, sent).wait()
         for slot, payload in zip(incoming, packed.split(received), strict=True):
             slot.copy_(payload)
 
+    @_communicates
     def broadcast(self, values: torch.Tensor, root: int) -> None:
         connection = self._control if values.device.type == "cpu" else self._data
         connection.broadcast(values, root).wait()
 
+    @_communicates
     def share(self, own: torch.Tensor, rows: list[torch.Tensor]) -> None:
         """An all-gather in host memory."""
         self._control.allgather([rows], [own]).wait()
 
+    def share_numbers(self, *numbers: int) -> list[list[int]]:
+        if self.size == 1:
+            return [[*map(int, numbers)]]
+        table = torch.zeros(self.size, len(numbers), dtype=torch.int64, device=CPU)
+        self.share(table.new_tensor(numbers), list(table))
+        rows: list[list[int]] = table.tolist()
+        return rows
+
     def share_number(self, number: int) -> list[int]:
-        table = torch.zeros(self.size, 1, dtype=torch.int64, device=CPU)
-        self.share(table.new_tensor([number]), list(table))
-        return [int(row) for row in table]
+        return [row[0] for row in self.share_numbers(number)]
 
-    def share_object(self, value: Any) -> list[Any]:
-        packed = torch.frombuffer(bytearray(pickle.dumps(value)), dtype=torch.uint8)
-        table = packed.new_zeros(self.size, max(self.share_number(len(packed))))
-        self.share(torch.nn.functional.pad(packed, (0, table.shape[1] - len(packed))), list(table))
-        return [pickle.loads(ctypes.string_at(row.data_ptr(), len(row))) for row in table]
+    def _pass_value(self, value: Any, sends: bool, carry: Callable[[torch.Tensor], object]) -> Any:
+        """A value is made of tensors and plain Python. Its tensors arrive in host memory."""
+        text, large = _wire.pack(value) if sends else (b"", [])
+        length = torch.tensor([len(text)], device=CPU)
+        carry(length)
+        content = _wire.from_bytes(text or bytes(int(length)))
+        carry(content)
+        if not sends:
+            value, large = _wire.unpack(_wire.to_bytes(content))
+        for tensor in large:
+            carry(_wire.raw(tensor))
+        return value
 
-    def broadcast_object(self, value: Any, root: int) -> Any:
-        """Member `root`'s value, which is made of tensors and plain Python."""
-        packed = io.BytesIO()
-        if self.member == root:
-            torch.save(value, packed)
-        size = self.share_number(packed.tell())[root]
-        content = packed.getbuffer() if self.member == root else bytearray(size)
-        self.broadcast(torch.frombuffer(content, dtype=torch.uint8), root)
-        if self.member == root:
+    def broadcast_value(self, value: Any, root: int) -> Any:
+        if self.size == 1:
             return value
-        return torch.load(io.BytesIO(content), map_location=CPU, weights_only=True)
+        return self._pass_value(value, self.member == root, lambda part: self.broadcast(part, root))
+
+    @_communicates
+    def send_value(self, value: Any, receivers: Sequence[int]) -> None:
+        def carry(part: torch.Tensor) -> None:
+            self._wait(*[self._control.send([part], member, _VALUE) for member in receivers])
+
+        self._pass_value(value, True, carry)
+
+    @_communicates
+    def receive_value(self, sender: int) -> Any:
+        return self._pass_value(
+            None, False, lambda part: self._wait(self._control.recv([part], sender, _VALUE))
+        )
+
+    # Losing members
+
+    @_communicates
+    def offer_answer(self) -> Any:
+        """To a ping of the member before. Gloo's own thread sends it when that asks."""
+        alive = torch.ones(1, dtype=torch.uint8, device=CPU)
+        return self._control.send([alive], (self.member - 1) % self.size, _PING)
+
+    @_communicates
+    def await_taking(self, answer: Any) -> None:
+        answer.wait(_FOR_EVER)
+
+    def answers(self, ask: bool) -> int:
+        """How many pings the next member has answered. Waiting for one would close the group."""
+        if self._ping and self._ping[1].item():
+            self._ping, self._answers = None, self._answers + 1
+        if ask and not self._ping and self.size > 1:
+            reply = torch.zeros(1, dtype=torch.uint8, device=CPU)
+            with contextlib.suppress(RuntimeError):
+                self._ping = (
+                    self._control.recv([reply], (self.member + 1) % self.size, _PING),
+                    reply,
+                )
+        return self._answers
+
+    def _listen_in_vain(self, member: int, connection: int = 0) -> Any:
+        """None if the connection is closed."""
+        try:
+            return self._control.recv(
+                [torch.empty(1, device=CPU)], member, _NEVER_SENT + connection
+            )
+        except RuntimeError:
+            return None
+
+    def closed_members(self) -> list[int]:
+        others = [m for m in range(self.size) if m != self.member]
+        return [m for m in others if self._listen_in_vain(m) is None]
+
+    @_communicates
+    def part(self, patience_s: float) -> None:
+        """Waits until all have called this."""
+        self._control.barrier().wait(timedelta(seconds=patience_s))
+
+    def check(self) -> None:
+        """NCCL's work ends without an error when it has been given up."""
+        if self._is_aborted or (self._nccl and self._data.get_error().value):
+            raise Disconnected("the connections have been closed")
+
+    def abort(self) -> None:
+        """Makes all work fail, from any thread. Gloo has no such call, but a receive that times
+        out closes every connection of one interface."""
+        was_aborted, self._is_aborted = self._is_aborted, True
+        if self._nccl and not was_aborted:
+            self._data.abort()
+        for connection in range(os.environ.get("GLOO_SOCKET_IFNAME", "").count(",") + 1):
+            for member in set(range(self.size)) - {self.member}:
+                with contextlib.suppress(RuntimeError):
+                    if work := self._listen_in_vain(member, connection):
+                        work.wait(_AT_ONCE)
 
     def close(self) -> None:
-        if self._nccl:
+        if self._nccl and not self._is_aborted:
             self._data.shutdown()
         self._control = self._data = None

@@ -2,26 +2,29 @@
 
 import contextlib
 import ctypes
+import functools
 import json
 import os
 import tempfile
 import uuid
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
+from pathlib import Path
 from typing import Any, TypeVar
 
 import torch
 import torch.distributed as dist
 from torch.distributed.distributed_c10d import _get_process_group_store
 
-from . import _state
-from ._agreement import Description, check_alike, check_same_job, flatten, identity
+from . import _resharding, _saving, _state
+from ._agreement import Description, check_alike, check_same_job, failed, flatten, gather, identity
 from ._command import Changes, File
 from ._errors import Error, InputError
 from ._native import STEP_RECORD, Bridge, NativeTurn
 from ._network import Network, uses_nccl
+from ._records import Record, gathered
 from ._streams import QueuedStreams, streams_for
 
 TIMEOUT = timedelta(minutes=30)
@@ -30,57 +33,76 @@ _Self = TypeVar("_Self", bound="Job")
 
 @dataclass(frozen=True)
 class Request:
-    """The arguments of `attach`. `group` holds all of the scenario's ranks."""
+    """The arguments of `attach`. `group` holds the ranks that start together: all of the
+    scenario's, or with a `store` whole islands, or is None for a rank on its own."""
 
     scenario: File
     changes: Changes | None
-    group: dist.ProcessGroup
+    group: dist.ProcessGroup | None
     output: File | None
     scaler: torch.amp.GradScaler | None
     timeout: timedelta
+    store: dist.Store | None = None
 
 
 class Job:
     """What `attach` returns. Its subclasses touch the model only once all ranks have accepted."""
 
+    _commits = False  # each step counts only once the members have voted for it
+
     def __init__(self, parameters: list[torch.Tensor], request: Request) -> None:
         self.summary: dict[str, Any] | None = None
         self._parameters, self._request = parameters, request
-        self._group, self._rank, self._output = request.group, request.group.rank(), request.output
+        self._group, self._output = request.group, request.output
+        self._rank: int = request.group.rank() if request.group else 0
         self._scaler, self._loss_scale = request.scaler, 0.0
-        self._records: list[tuple[int, int, bytes]] = []
+        self._records: list[Record] = []
         self._warnings: list[str] = []
         self._hooks: list[Any] = []
         self._other_bytes = 0.0  # sent in this step by collectives that are not the reducer's
+        self._passed_over = 0  # batches, since the last commit
         self._checked = self._closed = False
+        self._last_steps = 0  # once it is closed
 
         self._description = self._agree(self._load)
-        name = self._from_all(uuid.uuid4().hex)[0]
-        store = dist.PrefixStore(f"gradtwin-{name}", _get_process_group_store(self._group))
+        self._name = self._from_all(uuid.uuid4().hex[:12])[0]
+        if request.store:
+            self._store = dist.PrefixStore("gradtwin", request.store)
+            self._name = self._store.compare_set("name", "", self._name).decode()
+        else:
+            own_store = _get_process_group_store(self._group)
+            self._store = dist.PrefixStore(f"gradtwin-{self._name}", own_store)
         nccl = uses_nccl(self._group, self._device)
-        self._network = Network(store, self._rank, self._device, nccl, request.timeout)
-        values = self._reduced_values()
-        self._bridge.open(self._host_calls(), self._rank, self._streams.devices, values)
+        self._network = Network(self._store, self._rank, self._device, nccl, request.timeout)
+        self._open_bridge()
         self._warn_of_gaps(sum(parameter.numel() for parameter in parameters))
+
+    def _open_bridge(self) -> None:
+        devices, values = self._streams.devices, self._reduced_values()
+        self._bridge.open(self._host_calls(), self._rank, devices, values, self._commits)
 
     def _agree(self, describe: Callable[[], Description]) -> Description:
         """Raises the same on every rank if it fails on any, or if their descriptions differ."""
-        own: Description | Exception
         try:
             own = describe()
         except Error as failure:  # the other ranks must hear of it, or they would wait
-            own = failure
+            if not self._group:
+                raise
+            own = failed(failure)
         descriptions = self._from_all(own)
-        check_alike(descriptions)
-        description: Description = descriptions[self._rank]
-        return description
+        check_alike(descriptions, [f"rank {rank}" for rank in range(len(descriptions))])
+        return own
 
     def _load(self) -> Description:
         self._bridge = Bridge(self._request.scenario, self._request.changes)
-        facts, ranks = self._bridge.facts, self._group.size()
-        if facts["ranks"] != ranks:
+        facts, started = self._bridge.facts, self._group.size() if self._group else 1
+        ranks = facts["ranks"]
+        are_whole = started <= ranks and started % (ranks // facts["workers"]) == 0
+        if ranks != started and not (self._request.store and are_whole):
             raise self._mismatch(
-                f"the scenario has {facts['ranks']} ranks, but the process group has {ranks}"
+                f"the scenario has {ranks} ranks"
+                + (f" in islands of {ranks // facts['workers']}" if self._request.store else "")
+                + f", but the process group has {started}"
             )
         self._check_input()
         devices = {parameter.device for parameter in self._parameters}
@@ -141,9 +163,8 @@ class Job:
             raise InputError(f"cannot write results there: {cause.strerror}", folder) from cause
 
     def _from_all(self, value: Any) -> list[Any]:
-        values: list[Any] = [None] * self._group.size()
-        dist.all_gather_object(values, value, self._group)
-        return values
+        """Of the ranks that start together."""
+        return gather(value, self._group) if self._group else [value]
 
     def _warn(self, sentence: str, speaker: int = 0) -> None:
         if sentence in self._warnings:
@@ -167,15 +188,11 @@ class Job:
     def _publish(self, kind: int, step: int, address: int, size: int) -> None:
         self._records.append((kind, step, ctypes.string_at(address, size)))
 
-    def _check_same_step(self, own: int) -> None:
-        steps = self._network.members.share_number(own)
+    def _check_same_step_once(self, own: int) -> None:
+        steps = [own] if self._checked else self._network.members.share_number(own)
         if len(set(steps)) > 1:
             raise InputError(f"the ranks are at different steps, {steps}; each must load its state")
-
-    def _check_same_step_once(self, own: int) -> None:
-        if not self._checked:
-            self._check_same_step(own)
-            self._checked = True
+        self._checked = True
 
     def _follow_loss_scale(self) -> None:
         """What was held back is in units of the scale at that time."""
@@ -186,14 +203,21 @@ class Job:
                     held.mul_(scale / self._loss_scale)
         self._loss_scale = scale
 
-    def _begin(self) -> NativeTurn:
-        self._follow_loss_scale()
-        turn: NativeTurn = self._bridge.answer("begin", NativeTurn)
+    def _turn(self) -> NativeTurn:
+        turn: NativeTurn = self._bridge.answer("turn", NativeTurn)
         return turn
 
-    def _end(self, steps: int = 1) -> None:
-        self._streams.call("end", steps, self._other_bytes)
+    def _begin(self) -> None:
+        self._follow_loss_scale()
+        self._bridge.call("begin")
+
+    def _mark_end(self, steps: int) -> None:
+        self._streams.call("end", steps, self._passed_over, self._other_bytes)
         self._other_bytes = 0
+
+    def _end(self) -> None:
+        self._mark_end(1)
+        self._passed_over = 0
         self._streams.observe()
 
     @contextlib.contextmanager
@@ -207,22 +231,53 @@ class Job:
         yield
         self._bridge.call("end_wait")
 
-    def _dismiss_excluded(self) -> int:
-        """Makes every rank a member. Returns the one that led the members until now."""
-        leads = self._bridge.answer("dismiss", ctypes.c_bool).value
-        ranks = self._group.size()
-        self._network.select(range(ranks), ranks)
-        return self._network.members.share_number(leads).index(1)
-
-    def _copy_progress(self, leader: int) -> None:
-        common = _state.common_fields(self._bridge)
-        _state.fill(common, self._network.members.broadcast_object(_state.copies(common), leader))
-        self._bridge.call("restore", False)
-
     @property
     def steps(self) -> int:
         """The job's steps so far, with those before a resume."""
-        return int(self._bridge.call("steps"))
+        return self._last_steps if self._closed else int(self._bridge.call("steps"))
+
+    @property
+    def batch(self) -> int:
+        """The samples that this rank is to take for each pass of its next step."""
+        return int(self._turn().batch)
+
+    @property
+    def shard(self) -> int:
+        """The shard of the data that it is to read them from. No other rank reads it meanwhile."""
+        return int(self._turn().shard)
+
+    @property
+    def position(self) -> int:
+        """How many samples of that shard have been used."""
+        turn = self._turn()
+        return int(
+            turn.position + self._turns_read() * turn.batch * self._bridge.facts["accumulate"]
+        )
+
+    def _turns_read(self) -> int:
+        """Since the bridge last counted samples."""
+        return self._passed_over
+
+    def pass_over(self) -> None:
+        """Moves `position` past a step's samples that will not be used."""
+        self._passed_over += 1
+
+    def no_sync(self) -> contextlib.AbstractContextManager[None]:
+        """Backward passes in the block only accumulate. Under DDP or FSDP, use theirs."""
+        return contextlib.nullcontext()
+
+    def leave(self) -> None:
+        raise Error("only a plain replica or an island can leave its job")
+
+    @property
+    def members(self) -> int:
+        """The workers that take part: replicas, or islands."""
+        return int(self._bridge.facts["workers"])
+
+    @property
+    def leads(self) -> bool:
+        """Whether it is the first rank that takes part, and so the one to log."""
+        return self._rank == 0
 
     @property
     def island(self) -> int:
@@ -258,10 +313,6 @@ class Job:
     def _forget_step(self) -> None:
         """A state has taken the place of the step under way."""
 
-    def _may_borrow(self, state: dict[str, Any]) -> bool:
-        """Whether this rank may start from another's state."""
-        return False
-
     def state_dict(self) -> dict[str, Any]:
         """A copy of this rank's state, between steps. Error feedback differs from rank to rank."""
         self._settle()
@@ -276,36 +327,121 @@ class Job:
         }
         return _state.packed(state)
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        """Resumes from what the same rank saved, with the same model, compressor and policies."""
-        state = _state.unpacked(state)
-        saved_own = state["own"] if state["version"] == 1 else state["own"].values()
-        by_rank = any(len(values) for values in saved_own)
-        check_same_job(state["job"], self._description, by_rank)
-        if state["version"] == 1:
-            state = _state.upgraded(self._bridge, state)
-        borrows = state["rank"] != self._rank and by_rank
-        if borrows and not self._may_borrow(state):
+    def _stride_in(self, saved: Description) -> int:
+        """How many ranks apart were those that reduced together, in a job of that description."""
+        if saved.get("layout") != self._description.get("layout"):
+            was, now = (job.get("layout", "DDP") for job in (saved, self._description))
             raise InputError(
-                f"rank {self._rank} was given the state of rank {state['rank']}; the compressor's "
+                f"the state cannot be resharded: layout was {was}, and is now {now}. It holds what "
+                "each rank alone has yet to send, so load only the model and the optimiser"
+            )
+        return self._stride
+
+    @property
+    def _stride(self) -> int:
+        return 1
+
+    def _converted(self, saved: Description, rank: int, values: torch.Tensor) -> torch.Tensor:
+        """A saved rank's error feedback, in this rank's layout."""
+        return values
+
+    def _sources(self, saved: Description) -> tuple[list[int], float]:
+        """The saved ranks whose error feedback this one takes, and its factor."""
+        stride, old = self._stride, self._stride_in(saved)
+        peers = self._bridge.facts["ranks"] // stride
+        share = _resharding.share_of(self._rank // stride, peers, saved["ranks"] // old)
+        is_alike = saved.get("layout") == self._description.get("layout")
+        places = [self._rank % stride] if is_alike else range(old)
+        return [peer * old + place for peer in share.sources for place in places], share.factor
+
+    def _own_part(self, states: list[dict[str, Any]], own: _state.Fields) -> _state.Fields:
+        """What the rank takes of states that others saved."""
+        saved, facts = states[0]["job"], self._bridge.facts
+        ranks, factor = self._sources(saved)
+        taken = [state for state in states if state["rank"] in ranks]
+        convert = functools.partial(self._converted, saved)
+        held = [(s["own"], functools.partial(convert, s["rank"])) for s in taken]
+        if len(taken) < len(ranks) and "error_feedback" in own and not self._commits:
+            self._warn(
+                "Some saved ranks' error feedback was not given, and is lost; job.load(folder) "
+                "reads that of all."
+            )
+        part = dict(self._model_state(states)["own"])
+        for name, values in _state.own_fields(self._bridge, self._device).items():
+            if name == "error_feedback" or facts["state_is_gradient"]:
+                part[name] = _resharding.summed(own, name, held) * factor
+            elif facts["has_owners"] or len(part.get(name, ())) != len(values):
+                part[name] = torch.zeros_like(values)
+        return part
+
+    def _model_state(self, states: list[dict[str, Any]]) -> dict[str, Any]:
+        """The one that this rank takes all but its error feedback from."""
+        return next((state for state in states if state["rank"] == self._rank), states[0])
+
+    def load_state_dict(self, state: dict[str, Any] | Sequence[dict[str, Any]]) -> None:
+        """Resumes from this rank's state, or from those of several ranks, however many saved them.
+        It needs the same model, compressor and policies."""
+        states = [_state.unpacked(one) for one in ([state] if isinstance(state, dict) else state)]
+        if not states:
+            raise InputError("there is no state to load")
+        for one in states:
+            check_same_job(one["job"], self._description)
+        states = [_state.upgraded(self._bridge, s) if s["version"] == 1 else s for s in states]
+        first = self._model_state(states)
+        by_rank = any(len(values) for values in first["own"].values())
+        is_alike = first["job"]["ranks"] == self._bridge.facts["ranks"]
+        is_own = is_alike and first["job"].get("layout") == self._description.get("layout")
+        if by_rank and first["rank"] >= first["job"]["ranks"]:
+            raise InputError(
+                "this rank was not saved; job.load(folder) shares the others' state out"
+            )
+        if by_rank and is_own and first["rank"] != self._rank and not self._commits:
+            raise InputError(
+                f"rank {self._rank} was given the state of rank {first['rank']}; the compressor's "
                 "memory differs between ranks, so each must save and load its own"
             )
-        own, common = self._fields_to_load(state), _state.common_fields(self._bridge)
-        if state["job"]["ranks"] != self._group.size():  # what has an entry for each starts afresh
-            saved = state["common"]
-            common = {k: v for k, v in common.items() if k not in saved or len(saved[k]) == len(v)}
-        unsaved = _state.optional_fields(self._bridge)
-        _state.fill(common | own, unsaved | state["common"] | state["own"])
-        for held in _state.own_fields(self._bridge, self._device).values() if borrows else ():
-            held.zero_()
+        own, common = self._fields_to_load(first), _state.common_fields(self._bridge)
+        takes_whole = not by_rank or (is_own and first["rank"] == self._rank)
+        saved = _state.optional_fields(self._bridge) | first["common"]
+        if not is_alike:
+            saved = _resharding.for_other_ranks(common, saved)
+        _state.fill(
+            common | own, saved | (first["own"] if takes_whole else self._own_part(states, own))
+        )
         self._forget_step()
-        self._loss_scale = state["loss_scale"]
+        self._loss_scale, self._passed_over = first["loss_scale"], 0
         self._records.clear()
         self._bridge.call("restore", True)
+        self._bridge.call("set_clock")
 
-    def _summarize(
-        self, records: list[tuple[int, int, bytes]], said: list[str]
-    ) -> dict[str, Any] | None:
+    def _carried_to_save(self) -> Any:
+        return None
+
+    def save(self, folder: File) -> Path | None:
+        """Writes this rank's part of a checkpoint, between steps, without waiting for any other."""
+        state, name = self.state_dict(), f"step-{self.steps}-{self._name}"
+        return _saving.save(folder, name, self._rank, state, self._carried_to_save())
+
+    def _saved_in(self, folder: File) -> _saving.Saved:
+        return _saving.Saved(folder, 1, carries=False)
+
+    def _load_carried(self, saved: _saving.Saved) -> None:
+        pass
+
+    def load(self, folder: File) -> None:
+        """Resumes from the latest step that `save` left in the folder, or from the job's part of a
+        torch.distributed.checkpoint, on any number of ranks."""
+        is_dcp = Path(folder, ".metadata").exists()
+        saved = _saving.DistributedCheckpoint(folder) if is_dcp else self._saved_in(folder)
+        first = _state.unpacked(saved.states(saved.ranks[:1])[0])
+        check_same_job(first["job"], self._description)
+        wanted = self._sources(first["job"])[0] if first["own"] else []
+        ranks = [rank for rank in wanted if rank in saved.ranks] or saved.ranks[: self._stride]
+        if isinstance(saved, _saving.Saved):
+            self._load_carried(saved)
+        self.load_state_dict(saved.states(ranks))
+
+    def _summarize(self, records: list[Record], said: list[str]) -> dict[str, Any] | None:
         if not any(kind == STEP_RECORD for kind, _, _ in records):
             return None
         folder = os.fsencode(self._output) if self._output else None
@@ -318,18 +454,14 @@ class Job:
         return summary
 
     def write_results(self) -> dict[str, Any] | None:
-        """Every member calls this together. The first, which is rank 0 unless that is left out,
-        writes `output` and gets the summary so far, if any step has followed the warm-up."""
-        if self.left_out:
-            return self.summary
+        """Every member calls this together. The first writes `output`, and gets the summary so far
+        if any step has followed the warm-up."""
         self._bridge.settle()
-        members = self._network.members
-        everyone = members.share_object((self._records, self._warnings))
-        if members.member == 0:
-            said = {sentence: None for _, own in everyone for sentence in own}
-            if members.size < self._group.size():
-                said["Some ranks are left out, and the steps that they led are missing."] = None
-            self.summary = self._summarize([r for own, _ in everyone for r in own], list(said))
+        records, said = gathered(self._network.members, self._records, self._warnings)
+        if self._network.members.member == 0:
+            if self._network.members.size < self._bridge.facts["ranks"]:
+                said.append("Some ranks are left out or lost.")
+            self.summary = self._summarize(records, said)
         return self.summary
 
     def _conclude(self) -> None:
@@ -351,6 +483,7 @@ class Job:
         return self.summary
 
     def _release(self) -> None:
+        self._last_steps = int(self._bridge.call_unsettled("steps"))
         self._closed = True
         for hook in self._hooks:
             hook.remove()

@@ -4,8 +4,8 @@ Islands keep in step inside by their own DDP or FSDP. Each rank exchanges its pa
 gradient with the rank at its place in every other island.
 """
 
-import ctypes
-from collections.abc import Callable
+import contextlib
+from collections.abc import Sequence
 from types import SimpleNamespace
 from typing import Any
 
@@ -17,44 +17,54 @@ from torch.nn.parallel import DistributedDataParallel
 from . import _state
 from ._agreement import Description
 from ._buckets import matrix_of
+from ._carried import Buffers, Carried
 from ._ddp import check_hookable
-from ._errors import Error, InputError
-from ._job import Job, Request
+from ._elastic import ElasticJob
+from ._errors import Disconnected, InputError
+from ._job import Request
 from ._outer import OuterOptimizer
-from ._standby import Outcome, Standby
 from ._units import Unit, check_covered
 from ._updates import local
-
-_OUT_OF_STEP = (
-    "an island that was left out has missed steps, so the islands' loops end at different times; "
-    "write the loop as `while job.steps < steps`"
-)
+from ._view import Motion
 
 
-class LocalSgdJob(Job):
+class LocalSgdJob(ElasticJob):
     """A round is `local_steps` steps. In it each fragment in turn leaves, and arrives `delay` steps
-    later."""
+    later, where it is committed. If a worker is lost meanwhile, the rest send theirs again."""
+
+    _worker_name = "island"
 
     def __init__(
-        self, model: torch.nn.Module, units: list[Unit], optimizer: Any, request: Request
+        self,
+        model: torch.nn.Module,
+        units: list[Unit],
+        optimizer: Any,
+        others: Sequence[Any],
+        request: Request,
     ) -> None:
         self._model, self._units, self._optimizer = model, units, optimizer
         self._position = 0  # steps taken in this round
         self._fragment = 0  # the next to arrive
-        self._travelling: torch.Tensor | None = None  # its outer gradient, or once here the mean
-        self._arrived = self._started = self._round_begun = self._over = self._rejoined = False
-        self._standby: Standby | None = None
+        self._gradient: torch.Tensor | None = None  # its outer gradient, once it is due to leave
+        self._travelling: torch.Tensor | None = None  # a copy of that, or once here the mean
+        self._failure: Disconnected | None = None  # of that
+        self._arrived = self._started = False
+        self._has_probed = False  # it has taken a whole step since it was left out
         sharded = [p for unit in units for p in unit.parameters]
         super().__init__(sharded or [p for p in model.parameters() if p.requires_grad], request)
         self._scaler = None  # an outer gradient is a change of weights, whatever the loss scale
 
         self._agree(self._lay_out)
-        ranks, shards = self._ranks_of_island(), self._bridge.facts["shards"]
-        self._island = self._network.group(ranks)
-        copies = self._network.group(ranks[self._rank % shards :: shards])
-        self._outer = OuterOptimizer(self._flat, self._bridge.pieces(), copies, self._settings)
+        carried = Carried(Buffers(model), [optimizer, *others, *filter(None, [request.scaler])])
+        self._enter(model, carried, may_lose=not self._narrows_ddp)
+        shards = self._bridge.facts["shards"]
+        store = dist.PrefixStore(f"copies {self._place % shards}", self._island_store)
+        self._copies = self._network.new_group(store, self._place // shards, self._size // shards)
+        self._outer = OuterOptimizer(
+            self._flat, self._bridge.pieces(), self._copies, self._settings
+        )
         first = self._outer.weights()
-        self._network.peers.broadcast(first, 0)  # as DDP does when it is built
+        self._among_members(lambda: self._network.peers.broadcast(first, 0))  # as DDP does
         self._outer.set_weights(first)
         if self._narrows_ddp:
             self._narrow_ddp()
@@ -91,10 +101,6 @@ class LocalSgdJob(Job):
         ranks = self._ranks_of_island()
         if not isinstance(self._optimizer, torch.optim.Optimizer):
             raise self._mismatch("local-sgd follows the optimiser's steps; give attach optimizer=")
-        if facts["moves_batches"]:
-            raise self._mismatch(
-                "attach cannot change an island's batch, as this scenario's policies do"
-            )
         if bool(self._units) != bool(facts["zero"]):
             raise self._mismatch(
                 "an island under FSDP needs a strategy.island of several ranks with parallel.zero, "
@@ -120,7 +126,10 @@ class LocalSgdJob(Job):
                 self._check_ranks("HSDP's all-reduce", unit.copies, copies)
 
     def _check_ddp(self, model: DistributedDataParallel) -> None:
-        ranks, everyone = self._ranks_of_island(), range(self._group.size())
+        ranks, everyone = self._ranks_of_island(), range(self._bridge.facts["ranks"])
+        if not self._group:
+            self._check_alone(model.process_group)
+            return
         self._narrows_ddp = len(ranks) < len(everyone) == model.process_group.size()
         if self._narrows_ddp and self._bridge.facts["moves_ranks"]:
             raise self._mismatch(
@@ -130,6 +139,10 @@ class LocalSgdJob(Job):
         if self._narrows_ddp:
             check_hookable(model)
         self._check_ranks("DDP", model.process_group, everyone if self._narrows_ddp else ranks)
+
+    def _check_alone(self, group: dist.ProcessGroup) -> None:
+        if group.size() > 1:
+            raise self._mismatch(f"DDP spans {group.size()} ranks, and an island has one")
 
     def _narrow_ddp(self) -> None:
         """DDP spans all ranks, as accelerate builds it, so a hook keeps it to the island."""
@@ -176,28 +189,33 @@ class LocalSgdJob(Job):
         }
         return {"layout": f"local-sgd with {shown | {'shard': self._bridge.facts['shards']}}"}
 
-    def _host_calls(self) -> dict[str, Callable[..., object]]:
-        own: dict[str, Callable[..., object]] = {"step_alone": self._step_alone, "send": self._mail}
-        return super()._host_calls() | own
-
     # A round
 
     def _start(self, *_: object) -> None:
         """Only now, so that weights may be loaded after `attach`."""
+        self._check_going_on()
+        self._carried.find_schedulers()
         if not self._started:
             self._started = True
             self._outer.shared.copy_(self._outer.weights())
-            self._regroup()
             self._advance()
 
     def _stepped(self, *_: object) -> None:
-        if self._standby:
-            self._follow(self._standby.stepped())
-        elif not self._over:
+        if self._is_over:
+            return
+        self._team.heartbeat.note_step()
+        if self._is_in:
             self._position += 1
-            if self._position == 1:
-                self._announce("begun")
-        self._advance()
+            self._advance()
+        if not self._is_in and self._has_probed:
+            self._stand_by()
+            self._advance()
+        self._has_probed = True
+
+    def _step_out(self) -> None:
+        super()._step_out()
+        self._gradient, self._position, self._fragment = None, 0, 0
+        self._has_probed = self._team.seat is None
 
     def _arrival(self) -> int:
         """The position at which the next fragment arrives."""
@@ -206,43 +224,50 @@ class LocalSgdJob(Job):
 
     def _advance(self) -> None:
         """Does all that is due after `_position` steps."""
-        fragments, delay = self._settings["fragments"], self._settings["delay"]
-        while not self._standby and not self._over:
+        delay = self._settings["delay"]
+        while self._is_in and not self._is_over and not self._ending:
             arrival = self._arrival()
-            if self._travelling is None and self._position == arrival - delay:
-                self._check_in_step(closing=False)
-                self._send()
+            if self._gradient is None and self._position >= arrival - delay:
+                self._take_gradient()
+                if delay > 0 and not self._network.epoch.is_over:
+                    self._send()
             if self._position < arrival:
                 return
-            self._apply(delayed=delay > 0)
-            if self._fragment == fragments:
-                self._announce("ended")
-                self._end_round()
-                self._regroup()
+            self._exchange(delayed=delay > 0)
 
-    def _announce(self, event: str) -> None:
-        """For an island that has skipped batches, and so may be closing the job already."""
-        steps = self._bridge.call("steps")
-        if self._island.member == 0:
-            self._network.post(f"{event} {steps}", "")
-            self._network.take_down(f"{event} {steps - 2 * self._settings['local_steps']}")
-
-    def _begin_round(self) -> None:
-        if not self._round_begun:
-            self._begin()
-            self._round_begun = True
+    def _take_gradient(self) -> None:
+        self._gradient = self._outer.gradient(self._fragment)
+        if not self._is_finite(self._gradient):
+            self._recover()
+            self._gradient.zero_()
 
     def _send(self) -> None:
-        self._begin_round()
-        # An island that has skipped batches and is closing has not come as far as this.
-        self._check_same_step_once(self._bridge.call("steps") + self._arrival())
-        self._travelling, self._arrived = self._outer.gradient(self._fragment), False
-        if not self._is_finite(self._travelling):
-            self._recover()
-            self._travelling.zero_()
+        assert self._gradient is not None
+        self._begin()
+        self._travelling, self._arrived = self._gradient * self._turn().weight, False
         self._streams.call("keep")
-        buckets = self._outer.buckets_of(self._fragment)
-        self._streams.call("exchange", buckets.start, len(buckets), self._travelling.data_ptr(), 4)
+        buckets, address = self._outer.buckets_of(self._fragment), self._travelling.data_ptr()
+        try:
+            self._streams.call("exchange", buckets.start, len(buckets), address, 4)
+        except Disconnected as failure:
+            self._failure = failure
+
+    def _await_reduction(self) -> None:
+        if self._travelling is not None and not self._arrived and not self._failure:
+            try:
+                self._travelling.mul_(self._streams.finish())
+                self._arrived = True
+            except Disconnected as failure:
+                self._failure = failure
+        if self._failure:
+            raise self._failure
+
+    def _abandon(self) -> None:
+        if self._travelling is not None:
+            self._streams.drain()
+            self._network.drain()
+            self._streams.call("take_back", 0)
+        self._travelling = self._failure = None
 
     def _is_finite(self, values: torch.Tensor) -> bool:
         """On all of the island's ranks."""
@@ -261,132 +286,61 @@ class LocalSgdJob(Job):
             speaker=self._ranks_of_island()[0],
         )
 
-    def _receive(self) -> torch.Tensor | None:
-        if self._travelling is not None and not self._arrived:
-            self._travelling.mul_(self._streams.finish())
-            self._arrived = True
-        return self._travelling
+    def _exchange(self, delayed: bool) -> None:
+        """Commits the next fragment, and applies it."""
 
-    def _apply(self, delayed: bool) -> None:
-        mean = self._receive()
+        def reduce() -> None:
+            if self._travelling is None:
+                self._send()
+            self._await_reduction()
+
+        ends_round = self._fragment + 1 == self._settings["fragments"]
+        kind = Motion.COMMIT_AND_ADMIT if ends_round else Motion.COMMIT
+        if not self._transact(reduce, kind, self._position * ends_round):
+            return
+        mean, self._travelling, self._gradient = self._travelling, None, None
         assert mean is not None
         if not self._is_finite(mean):  # as when a compressor overflows
             self._streams.call("take_back", 0)
             mean = None
         self._outer.step(self._fragment, mean, delayed)
-        self._travelling = None
         self._fragment += 1
+        if ends_round:
+            self._position = self._fragment = 0
+            self._after_round()
 
-    def _end_round(self) -> None:
-        self._end(self._position)
-        self._position = self._fragment = 0
-        self._round_begun = False
+    # Joining, and ending
 
-    # Leaving an island out, and taking it back
+    def _lay_out_again(self) -> None:
+        self._lay_out()
 
-    def _regroup(self) -> None:
-        def regroup() -> bool:
-            self._streams.adopt_thread()
-            return bool(self._bridge.answer("regroup", ctypes.c_bool).value)
+    def _gift(self, is_new: bool) -> Any:
+        """An island that has been in before keeps the moments of its inner optimiser."""
+        return self._outer.shared, self._outer.momentum, self._carried.state(with_moments=is_new)
 
-        if self._bridge.facts["moves_ranks"]:
-            self._bridge.settle()
-            self._standby = Standby(regroup)
-            self._follow(self._standby.start())
+    def _take_gift(self, gift: Any) -> None:
+        shared, momentum, carried = gift
+        self._outer.shared.copy_(shared)
+        self._outer.momentum.copy_(momentum)
+        self._carried.load(carried)
 
-    def _step_alone(self) -> None:
-        assert self._standby
-        self._standby.step_alone()
-
-    def _mail(self, *letter: Any) -> None:
-        if not self._standby or self._standby.probing:  # otherwise the probe timed nothing
-            self._network.send(*letter)
-
-    def _follow(self, outcome: Outcome) -> None:
-        """An island's ranks get their mail at different times, and must act on it together."""
-        assert self._standby
-        if not any(self._island.share_number(outcome is not Outcome.LEFT_OUT)):
-            return
-        if outcome is Outcome.LEFT_OUT:
-            outcome = self._standby.wait_for_word()
-        self._standby = None
-        if outcome is Outcome.DISMISSED:
-            self._reunite()
-            return
-        with self._waiting():
-            self._begin_round()
-            source = self._bridge.call("rejoin_source")
-            if source >= 0:
-                self._rejoined = True
-                self._network.peers.broadcast(self._outer.shared, source)
-                if len(self._outer.momentum):
-                    self._network.peers.broadcast(self._outer.momentum, source)
-        if self._bridge.call("has_returned"):  # it keeps its inner optimiser
-            self._outer.set_weights(self._outer.shared)
-
-    def _check_in_step(self, closing: bool) -> None:
-        if self._rejoined:
-            with self._waiting():
-                if len(set(self._network.members.share_number(2 * self.steps + closing))) > 1:
-                    raise Error(_OUT_OF_STEP)
-
-    def _reunite(self) -> None:
-        """Ends the job with the shared weights on every island."""
-        if self._bridge.facts["moves_ranks"]:
-            leader, size = self._dismiss_excluded(), self._island.size
-            peers = self._network.group(range(self._rank % size, self._group.size(), size))
-            peers.broadcast(self._outer.shared, leader // size)
-            self._copy_progress(leader)
+    def _on_return(self) -> None:
         self._outer.set_weights(self._outer.shared)
-        self._over = True
 
     def _conclude(self) -> None:
+        """Ends the round under way."""
         self._start()
-        if not self._standby and not self._over:
-            self._receive()
-            self._check_in_step(closing=True)
-            self._keep_others_company()
-        if self._standby:
-            outcome, self._standby = self._standby.wait_for_word(), None
-            if outcome is not Outcome.DISMISSED:
-                raise Error(_OUT_OF_STEP)
-        elif self._over:
-            self._outer.set_weights(self._outer.shared)
-            return
-        self._reunite()
+        while self._is_in and self._position > 0:
+            if self._gradient is None:
+                self._take_gradient()
+            self._exchange(delayed=False)
 
-    def _another_has(self, event: str, steps: int) -> bool:
-        """Whether an island that still trains has begun or ended the round after these steps."""
-        name = f"{event} {steps}"
-        return not self._network.all_arrive(name, lambda: self._network.read(name) is not None)
+    def _hand_back(self) -> None:
+        self._outer.set_weights(self._outer.shared)
 
-    def _keep_others_company(self) -> None:
-        """Ends the round under way, and takes part in any more that other islands make."""
-        while not self._standby and not self._over:
-            steps = self._bridge.call("steps")
-            if self._position == 0 and not self._another_has("begun", steps):
-                return
-            self._cut_round_short()
-            goes_on = self._another_has("ended", steps)
-            self._position = (
-                self._settings["local_steps"]
-                if goes_on
-                else max(self._network.members.share_number(self._position))
-            )
-            self._end_round()
-            if not goes_on:
-                return
-            self._regroup()
-            if self._rejoined:
-                raise Error(_OUT_OF_STEP)
-            self._advance()
-            self._receive()
-
-    def _cut_round_short(self) -> None:
-        while self._fragment < self._settings["fragments"]:
-            if self._travelling is None:
-                self._send()
-            self._apply(delayed=False)
+    def _release(self) -> None:
+        super()._release()
+        self._copies.close()
 
     # What the user sees
 
@@ -395,52 +349,65 @@ class LocalSgdJob(Job):
         """It stands still while the island is left out, and jumps when it returns."""
         return super().steps + self._position
 
+    def _turns_read(self) -> int:
+        return super()._turns_read() + self._position
+
     @property
     def island(self) -> int:
         return int(self._rank // self._settings["island"])
 
     @property
-    def left_out(self) -> bool:
-        return self._standby is not None
+    def _stride(self) -> int:
+        return self._size
 
-    def _outer_fields(self, travelling: torch.Tensor | None) -> _state.Fields:
+    def _outer_fields(self, gradient: torch.Tensor | None) -> _state.Fields:
         fields = {"shared_weights": self._outer.shared, "outer_momentum": self._outer.momentum}
         fields["island_weights"] = self._outer.weights()
         fields["round"] = torch.tensor([self._position, self._fragment, self._started])
-        return fields | ({} if travelling is None else {"outer_gradient": travelling})
+        return fields | ({} if gradient is None else {"unsent_gradient": gradient})
 
     def _own_state(self) -> _state.Fields:
-        """With the island's weights, which between outer steps are not those of any other."""
-        if self._standby:
-            raise Error(
-                "this island is left out and has no current state. Save only the others; on a "
-                "resume, give each of its ranks the state of the rank at its place in one of them"
-            )
-        outer = _state.copies(self._outer_fields(self._receive()))
-        return (super()._own_state() or {}) | outer
+        """With the island's weights, which between outer steps are not those of any other. A
+        fragment on its way is not committed, so it is saved as one that has yet to leave."""
+        own = {}
+        if self._bridge.facts["keeps_memory"]:
+            fields = _state.own_fields if self._travelling is None else _state.kept_fields
+            own = fields(self._bridge, self._device)
+        return _state.copies(own | self._outer_fields(self._gradient))
 
-    def _may_borrow(self, state: dict[str, Any]) -> bool:
-        size = self._settings["island"]
-        was_member = state["common"]["decision.member"][self.island]
-        return bool(not was_member and state["rank"] % size == self._rank % size)
+    def _model_state(self, states: list[dict[str, Any]]) -> dict[str, Any]:
+        at_place = [state for state in states if state["rank"] % self._size == self._place]
+        if not at_place:
+            raise InputError(
+                f"rank {self._rank} was given the state of rank {states[0]['rank']}, which has "
+                "another place in its island"
+            )
+        return super()._model_state(at_place)
 
     def _fields_to_load(self, state: dict[str, Any]) -> _state.Fields:
-        self._receive()
-        mean = state["own"].get("outer_gradient")
+        self._stride_in(state["job"])
+        with contextlib.suppress(Disconnected):
+            self._await_reduction()
+        own = state["own"]
+        self._has_mean = "outer_gradient" in own  # which version 2 held in the gradient's place
+        if self._has_mean:
+            own["unsent_gradient"] = own["outer_gradient"]
+        gradient = own.get("unsent_gradient")
         self._loaded = self._outer_fields(
-            None if mean is None else mean.to(self._device, copy=True)
+            None if gradient is None else gradient.to(self._device, copy=True)
         )
         return super()._fields_to_load(state) | self._loaded
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
+    def load_state_dict(self, state: dict[str, Any] | Sequence[dict[str, Any]]) -> None:
         """Every rank calls this together, after loading the model, whose weights it sets."""
         super().load_state_dict(state)
         loaded, self._loaded = self._loaded, {}
         self._position, self._fragment, started = loaded["round"].tolist()
-        self._travelling, self._arrived = loaded.get("outer_gradient"), True
-        self._started, self._round_begun = bool(started), False
+        self._gradient, self._started = loaded.get("unsent_gradient"), bool(started)
+        self._travelling, self._arrived = None, self._has_mean
+        if self._has_mean and self._gradient is not None:
+            self._travelling = self._gradient.clone()
+            self._streams.call("keep")
         self._outer.set_weights(loaded["island_weights"])
-        if self._position > 0:
-            self._announce("begun")
-        if self._travelling is not None:  # it will not be sent again, so the round has begun
-            self._begin_round()
+        if not self._is_in:
+            self._gradient, self._travelling, self._position, self._fragment = None, None, 0, 0

@@ -4,6 +4,7 @@ import ctypes
 import functools
 import json
 import os
+import threading
 from collections.abc import Callable, Mapping
 from ctypes import (
     POINTER,
@@ -69,22 +70,19 @@ _HOST_CALLS: dict[str, list[Any]] = {
     "share_sizes": [c_void_p, c_void_p, c_size_t],
     "share": [c_void_p, c_void_p, c_size_t],
     "announce": [c_void_p, c_size_t],
-    "send": [c_int, c_void_p, c_size_t],
-    "receive": [c_double, POINTER(c_char_p)],
-    "step_alone": [],
-    "copy_model": [c_int],
     "publish": [c_int, c_int64, c_void_p, c_size_t],
 }
 
 # The result, then the arguments after the bridge.
 _BRIDGE_CALLS: dict[str, list[Any]] = {
     "describe": [c_char_p],
-    "open": [c_int, c_void_p, c_int, c_void_p, c_size_t, c_bool],
+    "open": [c_int, c_void_p, c_int, c_void_p, c_size_t, c_bool, c_bool],
     "piece": [c_bool, c_int, c_void_p],
     "lay_out": [c_int, c_void_p, c_size_t, c_void_p],
     "destroy": [None],
     "field": [POINTER(NativeField), c_size_t],
     "read_version1": [c_bool, c_char_p, c_size_t, c_char_p, c_size_t],
+    "kept_copy": [c_void_p, c_void_p],
     "restore": [None, c_bool],
     "set_clock": [None],
     "run_job": [c_int, c_void_p],
@@ -92,31 +90,45 @@ _BRIDGE_CALLS: dict[str, list[Any]] = {
     "set_steps": [None, c_int64],
     "keep": [None],
     "take_back": [None, c_double],
-    "begin": [c_int, c_void_p],
+    "turn": [None, c_void_p],
+    "begin": [c_int],
     "start": [c_int, c_int, c_void_p],
     "finish": [c_int, c_void_p],
     "exchange": [c_int, c_int, c_int, c_void_p, c_int],
     "begin_wait": [None],
     "end_wait": [None],
-    "end": [None, c_int64, c_double],
-    "rejoin_source": [c_int64],
-    "has_returned": [c_bool],
+    "end": [None, c_int64, c_int64, c_double],
+    "vote": [c_int, c_void_p],
+    "commit": [c_int, c_bool],
     "observe": [c_int],
-    "regroup": [c_int, c_void_p],
-    "dismiss": [c_int, c_void_p],
+    "take_view": [c_int, c_char_p],
+    "follow_view": [None, c_char_p, c_bool],
+    "deal": [None, c_void_p],
+    "probe": [c_double],
     "open_results": [c_int, c_char_p, c_char_p, c_size_t],
     "add_record": [None, c_int, c_int64, c_char_p, c_size_t],
     "close_results": [c_int, c_void_p],
 }
 
 
+_PROTOCOL_RESULTS = {
+    "amend": c_bool,
+    "learn": None,
+    "deadline": c_double,
+    "heartbeat": c_double,
+    "is_silent": c_bool,
+}
+
+
 @functools.cache
-def _library() -> ctypes.CDLL:
-    library = ctypes.CDLL(str(native_file("libgradtwin_bridge.so")))
+def library() -> ctypes.CDLL:
+    loaded = ctypes.CDLL(str(native_file("libgradtwin_bridge.so")))
     for name, (result, *arguments) in _BRIDGE_CALLS.items():
-        function = getattr(library, f"gt_bridge_{name}")
+        function = getattr(loaded, f"gt_bridge_{name}")
         function.restype, function.argtypes = result, [c_void_p, *arguments]
-    return library
+    for name, result in _PROTOCOL_RESULTS.items():
+        getattr(loaded, f"gt_bridge_{name}").restype = result
+    return loaded
 
 
 class Bridge:
@@ -124,14 +136,19 @@ class Bridge:
 
     def __init__(self, scenario: File, changes: Changes | None) -> None:
         self.failure = Failure()
-        self._raised: BaseException | None = None
+        self._raised: dict[int, BaseException] = {}  # by thread
         self._pointer = c_void_p()
         self._callbacks: list[Any] = []
         self._unfinished: Callable[[], object] | None = None
+        self.load(scenario, changes)
+
+    def load(self, scenario: File, changes: Changes | None) -> None:
+        """Starts afresh. It has then to be opened."""
+        self.close()
         sets = [text.encode() for text in assignments(changes)]
         # Positions in the scenario point into these.
         self._sources = os.fsencode(scenario), (c_char_p * len(sets))(*sets)
-        status = _library().gt_bridge_load(
+        status = library().gt_bridge_load(
             *self._sources, len(sets), byref(self.failure), byref(self._pointer)
         )
         try:
@@ -144,9 +161,7 @@ class Bridge:
     def check(self, status: int) -> None:
         if status == 0:
             return
-        if self._raised:
-            raise self._raised
-        raise self.failure.exception(status)
+        raise self._raised.pop(threading.get_ident(), None) or self.failure.exception(status)
 
     def call(self, name: str, *arguments: Any) -> Any:
         self.settle()
@@ -164,7 +179,7 @@ class Bridge:
     def call_unsettled(self, name: str, *arguments: Any) -> Any:
         if not self._pointer:
             raise Error("this gradtwin job has been closed")
-        result = getattr(_library(), f"gt_bridge_{name}")(self._pointer, *arguments)
+        result = getattr(library(), f"gt_bridge_{name}")(self._pointer, *arguments)
         if _BRIDGE_CALLS[name][0] is c_int:
             self.check(result)
         return result
@@ -180,14 +195,19 @@ class Bridge:
             try:
                 function(*arguments)
             except BaseException as raised:  # it cannot unwind through C
-                self._raised = self._raised or raised
+                self._raised.setdefault(threading.get_ident(), raised)
                 return _RUN_FAILED
             return 0
 
         return guarded
 
     def open(
-        self, host: Mapping[str, Callable[..., object]], rank: int, devices: Any, values: int
+        self,
+        host: Mapping[str, Callable[..., object]],
+        rank: int,
+        devices: Any,
+        values: int,
+        commits: bool,
     ) -> None:
         """A host that has `record_event` is timed by its events."""
         self._callbacks = [
@@ -196,7 +216,13 @@ class Bridge:
         ]
         table = [ctypes.cast(callback, c_void_p) for callback in self._callbacks]
         self.call(
-            "open", (c_void_p * len(table))(*table), rank, devices, values, "record_event" in host
+            "open",
+            (c_void_p * len(table))(*table),
+            rank,
+            devices,
+            values,
+            "record_event" in host,
+            commits,
         )
 
     def lay_out(self, shapes: list[tuple[int, int]]) -> list[int]:
@@ -220,5 +246,5 @@ class Bridge:
         return found
 
     def close(self) -> None:
-        _library().gt_bridge_destroy(self._pointer)
+        library().gt_bridge_destroy(self._pointer)
         self._pointer = c_void_p()

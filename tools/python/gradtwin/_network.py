@@ -1,6 +1,6 @@
-"""The engine's collectives and mail, on the back end and store of a PyTorch process group."""
+"""The engine's collectives, on the back end and store of a PyTorch process group."""
 
-import ctypes
+import contextlib
 import time
 from collections.abc import Callable, Iterable
 from datetime import timedelta
@@ -9,17 +9,40 @@ from typing import Any
 import torch
 import torch.distributed as dist
 
-from ._errors import Error
+from ._errors import Disconnected, Error
 from ._group import Group
 from ._streams import bytes_at
 
 _ELEMENTS = {1: torch.float32, 2: torch.float16, 3: torch.bfloat16}  # gt_element
 _POLL_S, _LONGEST_POLL_S = 0.005, 0.5
+_NO_TIMEOUT = timedelta(days=20)
 
 
-def uses_nccl(group: dist.ProcessGroup, device: torch.device) -> bool:
+def uses_nccl(group: dist.ProcessGroup | None, device: torch.device) -> bool:
     """`get_backend` would say "undefined" after a plain `init_process_group()`."""
+    if group is None:
+        return bool(device.type == "cuda" and dist.is_nccl_available())
     return f"{device.type}:nccl" in str(dist.get_backend_config(group)).split(",")
+
+
+class Epoch:
+    """The connections among one set of members, whose workers have these `tokens`."""
+
+    def __init__(self, number: int, tokens: list[int]) -> None:
+        self.number, self._tokens, self.is_over = number, tokens, False
+        self.groups: dict[tuple[int, ...], Group] = {}
+        self.members: Group | None = None  # once all are known to have connected
+        self._aborted: set[int] = set()
+
+    def closed_tokens(self) -> list[int]:
+        return [self._tokens[m] for m in self.members.closed_members()] if self.members else []
+
+    def abort(self) -> None:
+        self.is_over = True
+        for group in list(self.groups.values()):
+            if id(group) not in self._aborted:
+                group.abort()
+                self._aborted.add(id(group))
 
 
 class Network:
@@ -34,25 +57,45 @@ class Network:
     ) -> None:
         self._store, self._rank, self._device = store, rank, device
         self._nccl, self._timeout = nccl, timeout
-        self._groups: dict[tuple[int, ...], Group] = {}
-        self._begun: dict[int, Any] = {}
-        self._letters_read = 0
-        self._letter = b""
+        self._connecting: timedelta | None = None
+        self._begun: dict[int, tuple[Any, torch.Tensor]] = {}
+        self.epoch = Epoch(0, [])
 
     def host_calls(self) -> dict[str, Callable[..., object]]:
         """Its part of gt_host."""
         names = "select select_peers all_reduce reduce_scatter gather swap share_sizes share"
-        return {name: getattr(self, name) for name in f"{names} announce send receive".split()}
+        return {name: getattr(self, name) for name in f"{names} announce".split()}
+
+    def new_group(self, store: dist.Store, member: int, size: int) -> Group:
+        """One that outlasts the epochs, and is the caller's to close."""
+        return Group(store, member, size, self._device if self._nccl else None, self._timeout)
 
     def group(self, ranks: Iterable[int]) -> Group:
-        """The first call for these ranks waits for all of them."""
-        key = tuple(ranks)
-        if key not in self._groups:
+        """The first call for these ranks in an epoch waits for all of them."""
+        key, groups = tuple(ranks), self.epoch.groups
+        if key not in groups:
             store = dist.PrefixStore(f"group-{hash(key)}", self._store)
-            place = key.index(self._rank), len(key)
             gpu = self._device if self._nccl else None
-            self._groups[key] = Group(store, *place, gpu, self._timeout)
-        return self._groups[key]
+            # Gloo closes its connections at a timeout, which the others would take for a death.
+            timeout = _NO_TIMEOUT if self._connecting else self._timeout
+            groups[key] = Group(
+                store, key.index(self._rank), len(key), gpu, timeout, self._connecting
+            )
+        return groups[key]
+
+    def renew(
+        self, number: int, store: dist.Store, rank: int, tokens: list[int], connecting: timedelta
+    ) -> Epoch:
+        """Begins an epoch, in which this is `rank`."""
+        self._store, self._rank, self._connecting = store, rank, connecting
+        self.epoch = Epoch(number, tokens)
+        return self.epoch
+
+    def drain(self) -> None:
+        """Waits for the all-reduces that have failed, which may still use their memory."""
+        while self._begun:
+            with contextlib.suppress(Disconnected):
+                self.peers.end_all_reduce(self._begun.popitem()[1][0])
 
     def select(self, ranks: Any, count: int) -> None:
         self.members = self.group(ranks[:count])
@@ -70,14 +113,14 @@ class Network:
     def begin_all_reduce(self, values: torch.Tensor) -> None:
         """Queues the sum behind those under way, as DDP does, so that none waits for a thread to
         wake. `all_reduce` of the same memory then only waits for it."""
-        self._begun[values.data_ptr()] = self.peers.begin_all_reduce(values)
+        self._begun[values.data_ptr()] = self.peers.begin_all_reduce(values), values
 
     def all_reduce(self, address: int, count: int, element: int) -> None:
         if count == 0:
             return
         if address not in self._begun:
             self.begin_all_reduce(self._values(address, count, element))
-        self._begun.pop(address).wait()
+        self.peers.end_all_reduce(self._begun.pop(address)[0])
 
     def reduce_scatter(self, address: int, count: int, element: int) -> None:
         self.peers.reduce_scatter(self._values(address, count, element))
@@ -102,22 +145,6 @@ class Network:
     def announce(self, address: int, size: int) -> None:
         self.members.broadcast(bytes_at(address, size), 0)
 
-    def send(self, rank: int, address: int, size: int) -> None:
-        number = self._store.add(f"letters/{rank}", 1)
-        self._store.set(f"letter/{rank}/{number}", ctypes.string_at(address, size))
-
-    def receive(self, timeout_s: float, answer: Any) -> None:
-        key = f"letter/{self._rank}/{self._letters_read + 1}"
-        deadline = time.monotonic() + timeout_s
-        while not self._store.check([key]):
-            left = deadline - time.monotonic()
-            if left <= 0:
-                return
-            time.sleep(min(left, _POLL_S))
-        answer[0] = self._letter = self._store.get(key)  # kept, for the C code to read
-        self._letters_read += 1
-        self._store.delete_key(key)
-
     def post(self, name: str, text: str) -> None:
         """Leaves a note that any rank can read."""
         self._store.set(f"note/{name}", text)
@@ -125,9 +152,6 @@ class Network:
     def read(self, name: str) -> str | None:
         key = f"note/{name}"
         return self._store.get(key).decode() if self._store.check([key]) else None
-
-    def take_down(self, name: str) -> None:
-        self._store.delete_key(f"note/{name}")
 
     def all_arrive(self, name: str, unless: Callable[[], object]) -> bool:
         """Waits until every member has called this with the same name, or else until `unless`."""
@@ -141,5 +165,5 @@ class Network:
         return bool(arrivals >= self.members.size)
 
     def close(self) -> None:
-        while self._groups:
-            self._groups.popitem()[1].close()
+        while self.epoch.groups:
+            self.epoch.groups.popitem()[1].close()

@@ -6,7 +6,6 @@ import torch
 
 from ._errors import Error
 from ._job import Job, Request
-from ._native import NativeTurn
 from ._updates import Updates
 
 _WATCH_S = 1.0
@@ -29,12 +28,11 @@ class ReducingJob(Job):
         self._stop_watching = threading.Event()
         threading.Thread(target=self._watch, name="gradtwin watch", daemon=True).start()
 
-    def _open_step(self) -> NativeTurn:
+    def _open_step(self) -> None:
         self._take_back()
-        turn = self._begin()
+        self._begin()
         self._streams.call("keep")
         self._is_open = True
-        return turn
 
     def _take_back(self) -> None:
         """What was not applied of the last step's gradient must not be sent later."""

@@ -37,6 +37,14 @@ def own_fields(bridge: Bridge, device: torch.device) -> Fields:
     return {f.name.decode(): _view(f, device) for f in bridge.fields() if f.on_device}
 
 
+def kept_fields(bridge: Bridge, device: torch.device) -> Fields:
+    """The same as they were before the reduction under way."""
+    fields = [NativeField.from_buffer_copy(f) for f in bridge.fields() if f.on_device]
+    for field in fields:
+        field.data = bridge.call("kept_copy", field.data)
+    return {f.name.decode(): _view(f, device) for f in fields}
+
+
 def copies(fields: Fields) -> Fields:
     return {name: values.to(CPU, copy=True) for name, values in fields.items()}
 

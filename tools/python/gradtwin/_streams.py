@@ -66,8 +66,16 @@ class Streams:
         """A call that gives the value, without waiting for work that was queued after it."""
         return functools.partial(float, scalar)
 
-    def adopt_thread(self) -> None:
-        """Lets the calling thread use the device."""
+    def complete(self) -> None:
+        """Waits until the device has done the reduction that has ended on the host."""
+
+    def check(self) -> None:
+        """Raises what the device has found wrong."""
+
+    def drain(self) -> None:
+        """Waits for the jobs of a reduction that has failed."""
+        while self._jobs:
+            self._jobs.popitem()[1].exception()
 
     def stop(self) -> None:
         self._thread.shutdown(cancel_futures=True)
@@ -134,6 +142,14 @@ class QueuedStreams(Streams):
     def _observe_now(self) -> None:
         self._bridge.call("observe")
 
+    def complete(self) -> None:
+        self._compute.record_event().synchronize()
+
+    def drain(self) -> None:
+        self._jobs.clear()
+        self._aside.record_event().synchronize()
+        self.complete()
+
     def read_later(self, scalar: torch.Tensor) -> Callable[[], float]:
         copy = scalar.to(CPU, non_blocking=True)
         copied = self._api.current_stream(self._device).record_event()
@@ -172,15 +188,21 @@ class CudaStreams(QueuedStreams):
             )
             self.devices[index] = made
 
+    def _finish_devices(self) -> int:
+        """The status tells of any damaged payload."""
+        failure, finish = ctypes.byref(self._bridge.failure), _cuda_module().gt_cuda_device_finish
+        return int(max([finish(ctypes.c_void_p(device), failure) for device in self.devices]))
+
     def _observe_now(self) -> None:
-        for device in self.devices:  # reports any damaged payload
-            failure = ctypes.byref(self._bridge.failure)
-            finish = _cuda_module().gt_cuda_device_finish
-            self._bridge.check(finish(ctypes.c_void_p(device), failure))
+        self.check()
         super()._observe_now()
 
-    def adopt_thread(self) -> None:
-        torch.cuda.set_device(self._device)
+    def check(self) -> None:
+        self._bridge.check(self._finish_devices())
+
+    def drain(self) -> None:
+        super().drain()
+        self._finish_devices()
 
     def free(self) -> None:
         for device in self.devices:
