@@ -15,7 +15,7 @@ from ._errors import Disconnected, Error
 from ._streams import CPU
 
 # Tags of sends, past those that the collectives use.
-_VALUE, _PING, _NEVER_SENT = (n << 24 for n in (1, 2, 3))
+_SHARED, _VALUE, _PING, _NEVER_SENT = (n << 24 for n in (1, 2, 3, 4))
 _AT_ONCE, _FOR_EVER = timedelta(milliseconds=1), timedelta(days=3650)
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
@@ -156,8 +156,12 @@ class Group:
 
     @_communicates
     def share(self, own: torch.Tensor, rows: list[torch.Tensor]) -> None:
-        """An all-gather in host memory."""
-        self._control.allgather([rows], [own]).wait()
+        """An all-gather of a little host memory, in one hop where a ring would take many."""
+        others = [m for m in range(self.size) if m != self.member]
+        works = [self._control.recv([rows[m]], m, _SHARED) for m in others]
+        works += [self._control.send([own], m, _SHARED) for m in others]
+        rows[self.member].copy_(own)
+        self._wait(*works)
 
     def share_numbers(self, *numbers: int) -> list[list[int]]:
         if self.size == 1:
