@@ -11,7 +11,7 @@ from test_pytorch import ENVIRONMENT, JOB, PYTHON
 pytestmark = [pytest.mark.heavy, pytest.mark.skipif(not PYTHON, reason="needs PyTorch")]
 ROUND = 3
 CASES = ["lost_worker", "first_rank_dies", "newcomers", "spot_notice", "busy_workers"]
-CASES += ["hung_loop", "stopped_and_resumed", "islands", "random_runs"]
+CASES += ["hung_loop", "stopped_and_resumed", "in_mid_message", "islands", "random_runs"]
 
 
 @pytest.fixture(scope="module")
@@ -68,6 +68,13 @@ def test_the_others_finish_without_a_lost_island(seen, signal):
     assert run["statuses"] == [0, 0]
     check_rules(run, 60, every=4)
     assert moves_of(run) == [("exclude", 2)]
+
+
+@pytest.mark.parametrize("signal", ["SIGKILL", "SIGSTOP"])
+def test_a_message_that_is_cut_short_hangs_nobody(seen, signal):
+    run = seen["in_mid_message"][signal]
+    assert run["statuses"] == [1]
+    assert "Disconnected" in run["logs"][0][-1]["traceback"]
 
 
 def test_random_kills_freezes_and_joins(seen):

@@ -59,11 +59,11 @@ def test_a_node_with_a_slow_link_leaves_as_a_whole(gradtwin):
     assert [d["rank"] for d in actions(result, "rejoin") if d["time_s"] > 30] == [4, 5]
 
 
-def test_a_failure_costs_detection_and_restart(gradtwin):
+def test_a_failure_costs_its_detection_and_no_restart(gradtwin):
     event = {"kind": "failure", "node": 2, "from": "1s", "detection": "4s", "restart": "6s"}
     result = gradtwin.sim(merged(COMPUTE_BOUND, events=[event]))
     assert [d["rank"] for d in result["decisions"]] == [2]
-    assert result["step_time_s"]["max"] == pytest.approx(10.09, abs=0.01)
+    assert result["step_time_s"]["max"] == pytest.approx(4.09, abs=0.01)
     stuck = gradtwin.write(merged(COMPUTE_BOUND, events=[event], policies=[]))
     assert "never returns" in gradtwin("sim", stuck, status=1).stderr
 

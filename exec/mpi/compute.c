@@ -7,6 +7,8 @@
 #include <string.h>
 #include <unistd.h>
 
+static const double LONGEST_NAP_S = 0.05; /* after which it looks for a failure */
+
 void gt_mark(gt_stream *stream) {
     stream->mark_s = gt_process_now(stream->process);
     if (stream->index == GT_STREAM_COMPUTE)
@@ -23,6 +25,13 @@ void gt_add_span(gt_process *process, int stream, const char *label, int bucket,
 
 static double now(gt_engine *engine) {
     return gt_process_now(gt_process_of(engine));
+}
+
+static gt_status pause_for(gt_engine *engine, double seconds) {
+    gt_process *process = gt_process_of(engine);
+    for (double end_s = now(engine) + seconds; !process->failed && now(engine) < end_s;)
+        gt_nap(fmin(end_s - now(engine), LONGEST_NAP_S));
+    return process->failed ? GT_ERR_RUN : GT_OK;
 }
 
 static void take_reports(gt_engine *engine, gt_report *report, gt_usage *usage) {
@@ -93,8 +102,7 @@ gt_status gt_finish_time(gt_process *process, const gt_op *op, const gt_submissi
     if (op->kind == GT_OP_COMPUTE)
         seconds *= gt_length_factor(scenario, rank, process->step, op->micro_batch);
     *end_s = gt_conditions_finish(&scenario->conditions, rank, node, start_s, seconds,
-                                  scenario->layout.has_outer_steps ? process->run_start_s
-                                                                   : process->step_start_s);
+                                  submission->checked_s);
     return isinf(*end_s) ? gt_fail_lost_node(node, process->engine.error) : GT_OK;
 }
 
@@ -112,7 +120,7 @@ static gt_status compute(gt_stream *stream, const gt_op *op, const gt_submission
         end_s - start_s);
     gt_add_span(process, GT_STREAM_COMPUTE, op->label, gt_op_bucket(op), start_s, end_s);
     while (!process->failed && now_s < end_s) {
-        gt_nap(fmin(end_s - now_s, 1));
+        gt_nap(fmin(end_s - now_s, LONGEST_NAP_S));
         end_s += real ? 0 : take_borrowed(process);
         now_s = gt_process_now(process);
     }
@@ -140,6 +148,7 @@ static gt_status work(gt_stream *stream, const gt_op *op, const gt_submission *s
 void gt_compute_install(gt_process *process) {
     process->engine.start_clock = start_clock;
     process->engine.now = now;
+    process->engine.pause = pause_for;
     process->engine.take_reports = take_reports;
     process->backend.work = work;
 }

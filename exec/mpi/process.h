@@ -83,7 +83,6 @@ struct gt_process {
     /* The step under way. */
     const gt_submission *submission;
     int64_t program_step; /* the first of the program under way */
-    double run_start_s;   /* a failure interrupts a whole round of local steps */
     const gt_role *role;
     int cursor[GT_MAX_STREAMS]; /* each stream's first operation that has not ended */
     uint32_t busy_streams;

@@ -156,7 +156,6 @@ static gt_status run_step(gt_process *process, const gt_submission *submission, 
 static gt_status run(gt_engine *engine, const gt_submission *submissions, int count) {
     gt_process *process = gt_process_of(engine);
     gt_mark(&process->streams[GT_STREAM_COMPUTE]);
-    process->run_start_s = gt_process_now(process);
     for (const gt_submission *submission = submissions; submission < submissions + count;
          submission++)
         for (int64_t i = 0; i < submission->steps; i++)

@@ -144,6 +144,18 @@ bool gt_conditions_down(const gt_conditions *conditions, int node, double time_s
     return false;
 }
 
+const gt_event *gt_conditions_failure(const gt_conditions *conditions, int node, double after_s,
+                                      double until_s) {
+    for (double time_s = after_s; time_s <= until_s;) {
+        gt_event_walk walk = gt_event_walk_at(&conditions->index, node, GT_ON_COMPUTE, time_s);
+        time_s = walk.next_start_s;
+        for (const gt_event *event; (event = next_event(conditions, &walk));)
+            if (event->kind == GT_EVENT_FAILURE && event->from_s + event->detection_s <= until_s)
+                return event;
+    }
+    return NULL;
+}
+
 bool gt_conditions_touch_compute(const gt_conditions *conditions, int node) {
     return gt_event_index_has(&conditions->index, node, GT_ON_COMPUTE) ||
            gt_event_index_has(&conditions->index, GT_EVERY, GT_ON_COMPUTE);
@@ -178,25 +190,27 @@ double gt_conditions_length(const gt_conditions *conditions, int replica, int64_
                       conditions->length_jitter);
 }
 
-/* A failure stops the node's work. An elastic job restarts without the node once the failure is
- * detected, which ends the step that it interrupted. */
+/* A failure stops the node's work. Once an elastic job can notice it, the others wait for that work
+ * no longer. If they then keep the node all the same, they wait until it is back. */
 static gt_held stall(const gt_conditions *conditions, const gt_event *failure, double time_s,
-                     double step_start_s) {
+                     double checked_s) {
+    static const double NO_TIME = 1e-9;
     double detected_s = failure->from_s + failure->detection_s;
-    double end_s = conditions->elastic && step_start_s <= detected_s
-                       ? detected_s + failure->restart_s
-                       : back_at(failure);
-    return time_s < end_s ? (gt_held){INFINITY, end_s} : (gt_held){1, INFINITY};
+    if (conditions->elastic && checked_s < detected_s)
+        return time_s < detected_s ? (gt_held){INFINITY, detected_s}
+                                   : (gt_held){NO_TIME, back_at(failure)};
+    return time_s < back_at(failure) ? (gt_held){INFINITY, back_at(failure)}
+                                     : (gt_held){1, INFINITY};
 }
 
 gt_held gt_conditions_slowdown(const gt_conditions *conditions, int rank, int node, double time_s,
-                               double step_start_s) {
+                               double checked_s) {
     gt_event_walk walk = gt_event_walk_at(&conditions->index, node, GT_ON_COMPUTE, time_s);
     double factor = 1, until_s = walk.next_start_s, stalled_until_s = 0;
     for (const gt_event *event; (event = next_event(conditions, &walk));) {
         gt_held held = {1, INFINITY};
         if (event->kind == GT_EVENT_FAILURE)
-            held = stall(conditions, event, time_s, step_start_s);
+            held = stall(conditions, event, time_s, checked_s);
         else if (event->rank == GT_EVERY || event->rank == rank)
             held = sample(conditions, event, event->per_rank ? rank : node, time_s);
         if (isinf(held.value))
@@ -208,9 +222,9 @@ gt_held gt_conditions_slowdown(const gt_conditions *conditions, int rank, int no
 }
 
 double gt_conditions_finish(const gt_conditions *conditions, int rank, int node, double start_s,
-                            double work_s, double step_start_s) {
+                            double work_s, double checked_s) {
     for (double time_s = start_s; isfinite(time_s);) {
-        gt_held factor = gt_conditions_slowdown(conditions, rank, node, time_s, step_start_s);
+        gt_held factor = gt_conditions_slowdown(conditions, rank, node, time_s, checked_s);
         if (isfinite(factor.value) && time_s + work_s * factor.value <= factor.until_s)
             return time_s + work_s * factor.value;
         work_s -= isfinite(factor.value) ? (factor.until_s - time_s) / factor.value : 0;
@@ -222,7 +236,7 @@ double gt_conditions_finish(const gt_conditions *conditions, int rank, int node,
 gt_status gt_fail_lost_node(int node, gt_error *error) {
     return GT_FAIL(error, GT_ERR_RUN,
                    "node %d fails and never returns, so the job cannot finish; give the failure an "
-                   "'until', or let a partial-allreduce policy go on without it",
+                   "'until', or let it go on without the node by a membership section",
                    node);
 }
 
@@ -230,7 +244,7 @@ double gt_event_next_boundary(const gt_event *event, double time_s) {
     bool fails = event->kind == GT_EVENT_FAILURE;
     double detected_s = event->from_s + event->detection_s, next_s = INFINITY;
     const double moments[] = {event->from_s, fails ? back_at(event) : event->until_s,
-                              fails ? detected_s : 0, fails ? detected_s + event->restart_s : 0};
+                              fails ? detected_s : 0};
     for (size_t i = 0; i < sizeof moments / sizeof moments[0]; i++)
         next_s = moments[i] > time_s ? fmin(next_s, moments[i]) : next_s;
     return next_s;

@@ -23,6 +23,7 @@ typedef struct gt_event {
     bool relative;      /* bandwidth: `value` is a share of what is left */
     double from_s, until_s, every_s, duration_s, offset_s, start_s, detection_s, restart_s;
     bool loop;
+    bool silent; /* failure: its connections stay open */
     gt_trace trace;
 } gt_event;
 
@@ -36,7 +37,7 @@ typedef struct gt_conditions {
     double jitter, length_jitter;
     double *length_factors; /* in place of `length_jitter`: of each micro-batch in turn */
     int length_factor_count;
-    bool elastic; /* a policy can carry on without a failed node */
+    bool elastic; /* the job can carry on without a failed node */
 } gt_conditions;
 
 /* A value, and the time up to which it holds. */
@@ -62,6 +63,11 @@ gt_held gt_conditions_latency(const gt_conditions *conditions, int node, double 
 /* Whether the node has failed, and has been found to have. */
 bool gt_conditions_down(const gt_conditions *conditions, int node, double time_s);
 
+/* A failure that has held the node at some time in this span, and can be noticed by its end; or
+ * NULL. */
+const gt_event *gt_conditions_failure(const gt_conditions *conditions, int node, double after_s,
+                                      double until_s);
+
 /* Whether any event can slow the node's compute. */
 bool gt_conditions_touch_compute(const gt_conditions *conditions, int node);
 bool gt_conditions_have(const gt_conditions *conditions, gt_event_kind kind);
@@ -83,14 +89,14 @@ static inline bool gt_compute_varies(const gt_conditions *conditions) {
     return conditions->jitter > 0 || gt_lengths_vary(conditions);
 }
 
-/* What events multiply the rank's compute time by, in a step that began at `step_start_s`. INFINITY
- * while its node is down. */
+/* What events multiply the rank's compute time by; INFINITY while its node is down. The job last
+ * looked for failures at `checked_s`. */
 gt_held gt_conditions_slowdown(const gt_conditions *conditions, int rank, int node, double time_s,
-                               double step_start_s);
-/* When work that takes `work_s` undisturbed ends, if it starts at `start_s` in a step that began
- * at `step_start_s`. INFINITY if the node never comes back. */
+                               double checked_s);
+/* When work that takes `work_s` undisturbed ends, if it starts at `start_s`. INFINITY if the node
+ * never comes back. */
 double gt_conditions_finish(const gt_conditions *conditions, int rank, int node, double start_s,
-                            double work_s, double step_start_s);
+                            double work_s, double checked_s);
 
 gt_status gt_fail_lost_node(int node, gt_error *error);
 

@@ -196,7 +196,7 @@ gt_job_facts gt_job_facts_of(const gt_scenario *scenario, const char *engine, bo
     bool as_computed = gt_sends_as_computed(&scenario->compression, workload);
     bool lossy = !(compressor->lossless || as_computed) || strategy->kind == GT_LOCAL_SGD ||
                  (strategy->kind == GT_PARAMETER_SERVER && strategy->mode != GT_SERVER_SYNC) ||
-                 (scenario->controls & GT_CONTROLS_MEMBERS);
+                 gt_moves_members(scenario);
     json_t *warnings = json_deep_copy(scenario->warnings);
     for (size_t i = scenario->compute_warnings.end;
          own_speed && i > scenario->compute_warnings.first; i--)
@@ -206,6 +206,13 @@ gt_job_facts gt_job_facts_of(const gt_scenario *scenario, const char *engine, bo
             warnings,
             "Loss and accuracy are those of a small stand-in model; only time and bytes follow the "
             "profile.");
+    if (simulated && gt_commits_rounds(scenario))
+        gt_warn(warnings,
+                gt_replica_ranks(&scenario->layout) * gt_expert_ranks(&scenario->layout) > 1
+                    ? "The job goes on without lost workers. No framework does that, and "
+                      "gradtwin.attach cannot run this layout."
+                    : "The job goes on without lost workers, which needs gradtwin.attach with "
+                      "optimizer=. A framework alone would stop.");
     int64_t cut_short =
         strategy->kind == GT_LOCAL_SGD ? scenario->steps % strategy->local_steps : 0;
     if (cut_short > 0 && 50 * (strategy->local_steps - cut_short) > scenario->steps)

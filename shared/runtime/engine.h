@@ -16,9 +16,10 @@ typedef struct gt_submission {
     const bool *member;  /* [ranks] those who take part, or NULL for all */
     uint64_t membership; /* changes when `member` does */
     const int *batch;    /* [ranks] or NULL for the scenario's */
-    bool own_speed; /* an executor takes the time that the bindings take for a pass, and not the
-                       stated time */
-    bool untimed;   /* a rehearsal */
+    bool own_speed;   /* an executor takes the time that the bindings take for a pass, and not the
+                         stated time */
+    bool untimed;     /* a rehearsal */
+    double checked_s; /* the members know of every failure that could be noticed by then */
     gt_bindings bindings;
 } gt_submission;
 
@@ -89,6 +90,9 @@ struct gt_engine {
     /* Lets this much of the job's time pass at once. Only an engine that is given a gt_whole_job
      * needs it. */
     void (*skip)(gt_engine *engine, double seconds);
+
+    /* Waits, for something that the engine does not carry out. */
+    gt_status (*pause)(gt_engine *engine, double seconds);
 
     /* For gt_submit. */
     gt_status (*run)(gt_engine *engine, const gt_submission *submissions, int count);

@@ -10,7 +10,7 @@ bool gt_job_folds(const gt_scenario *scenario) {
 }
 
 bool gt_job_sends_messages(const gt_scenario *scenario) {
-    return !gt_job_folds(scenario) || scenario->policy_count > 0;
+    return !gt_job_folds(scenario) || scenario->policy_count > 0 || gt_moves_members(scenario);
 }
 
 gt_status gt_run_job(const gt_scenario *scenario, const gt_job_options *options,

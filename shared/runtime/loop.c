@@ -1,6 +1,7 @@
 /* The synchronous step loop, which every engine runs. */
 #include "runtime/loop.h"
 
+#include "runtime/losses.h"
 #include "runtime/membership.h"
 #include "runtime/observe.h"
 #include "runtime/outer_values.h"
@@ -44,7 +45,7 @@ static gt_status init(gt_loop *loop) {
                               gt_publish_action, loop, engine->error));
     GT_TRY(gt_programs_init(&loop->programs, scenario, engine->first_rank,
                             pool->device->holds_values, pool, engine->error));
-    if (scenario->controls & GT_CONTROLS_MEMBERS)
+    if (gt_moves_members(scenario))
         GT_TRY(gt_programs_build_alone(&loop->programs, engine->error));
     GT_TRY(init_values(loop));
     loop->round =
@@ -52,6 +53,7 @@ static gt_status init(gt_loop *loop) {
     gt_evaluator_init(&loop->evaluator, &loop->replica, pool);
     gt_checkpoints_init(&loop->checkpoints, gt_checkpoint_setup_of(scenario, loop->options, engine),
                         pool);
+    loop->commits = gt_commits_rounds(scenario);
     gt_membership_init(loop);
     gt_observations_init(loop, loop->options->keeps_observations && scenario->policy_count > 0);
     GT_TRY(gt_pool_check(pool, engine->error));
@@ -166,14 +168,25 @@ static void skip_ahead(gt_loop *loop) {
     loop->engine->skip(loop->engine, skipped.seconds);
 }
 
+/* What a loss costs the others shows in the next round's time. */
+static gt_status end_round(gt_loop *loop) {
+    gt_usage usage;
+    GT_TRY(gt_exchange_reports(loop, payload_bytes_of(loop), &usage));
+    double pause_s = gt_notice_failures(loop);
+    GT_TRY(gt_conclude_round(loop, loop->round_steps, gt_round_raw_bytes(&loop->programs), &usage));
+    if (loop->progress.stopped ||
+        (loop->progress.step == loop->scenario->steps && !loop->options->whole_job))
+        return GT_OK;
+    pause_s += gt_commit_round(loop);
+    return pause_s > 0 ? loop->engine->pause(loop->engine, pause_s) : GT_OK;
+}
+
 static gt_status run_round(gt_loop *loop) {
     gt_progress *progress = &loop->progress;
     int64_t before = progress->step;
     GT_TRY(prepare_round(loop));
     GT_TRY(loop->scenario->layout.has_outer_steps ? train_islands(loop) : train(loop));
-    gt_usage usage;
-    GT_TRY(gt_exchange_reports(loop, payload_bytes_of(loop), &usage));
-    GT_TRY(gt_conclude_round(loop, loop->round_steps, gt_round_raw_bytes(&loop->programs), &usage));
+    GT_TRY(end_round(loop));
     loop->aside_s = 0;
     if (gt_evaluation_due(&loop->replica, before, progress->step))
         GT_TRY(evaluate(loop));

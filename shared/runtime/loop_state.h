@@ -4,10 +4,12 @@
 
 #include "checkpoint/checkpoint.h"
 #include "reduce/reducer.h"
+#include "runtime/deadline.h"
 #include "runtime/evaluator.h"
 #include "runtime/made_up_values.h"
 #include "runtime/options.h"
 #include "runtime/step_setup.h"
+#include "runtime/view.h"
 
 /* What all members hold alike, besides the weights and the controller. */
 typedef struct gt_progress {
@@ -16,6 +18,7 @@ typedef struct gt_progress {
     double time_s, step_s;  /* the end and the length of the last */
     double first_loss;
     bool stopped, memory_in_use;
+    gt_deadline deadline;
 } gt_progress;
 
 /* Bits of gt_report.flags. */
@@ -67,9 +70,11 @@ typedef struct gt_loop {
     /* [ranks] the decision for each one's worker, where a worker has several. */
     bool *rank_members;
     int *rank_batches;
-    char *recall;     /* what a returning rank is sent */
-    bool left_behind; /* the job ended while this engine's only rank was excluded */
-    bool commits;     /* each round counts only once its members have voted for it */
+    gt_view *view, *trial_view; /* where workers may leave; the second is scratch */
+    int32_t *lost_tokens;       /* [ranks] scratch */
+    char *recall;               /* what a returning rank is sent */
+    bool left_behind;           /* the job ended while this engine's only rank was excluded */
+    bool commits;               /* each round counts only once its members have voted for it */
 } gt_loop;
 
 static inline bool gt_leads(const gt_loop *loop) {

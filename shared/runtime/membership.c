@@ -2,6 +2,7 @@
  * itself on probe steps and mails the results to the leader, the lowest member. */
 #include "runtime/membership.h"
 
+#include "runtime/losses.h"
 #include "runtime/values.h"
 
 #include <math.h>
@@ -17,20 +18,23 @@ typedef struct region {
     size_t bytes;
 } region;
 
-static size_t recall_regions(gt_loop *loop, region regions[3]) {
+enum { REGIONS = 4 };
+
+static size_t recall_regions(gt_loop *loop, region regions[REGIONS]) {
     regions[0] = (region){&loop->progress, sizeof loop->progress};
     regions[1] = (region){loop->controller.memory, loop->controller.memory_bytes};
     regions[2] =
         (region){loop->positions, (size_t)loop->scenario->cluster.ranks * sizeof(uint64_t)};
-    return regions[0].bytes + regions[1].bytes + regions[2].bytes;
+    regions[3] = (region){loop->view, gt_view_bytes(loop->controller.setup.ranks)};
+    return regions[0].bytes + regions[1].bytes + regions[2].bytes + regions[3].bytes;
 }
 
 /* Copies the members' common state into loop->recall, or out of it. Returns its size. */
 static size_t copy_recall(gt_loop *loop, bool packing) {
-    region regions[3];
+    region regions[REGIONS];
     size_t bytes = recall_regions(loop, regions);
     char *at = loop->recall;
-    for (int i = 0; i < 3; at += regions[i++].bytes)
+    for (int i = 0; i < REGIONS; at += regions[i++].bytes)
         memcpy(packing ? at : regions[i].data, packing ? regions[i].data : at, regions[i].bytes);
     return bytes;
 }
@@ -39,20 +43,23 @@ void gt_membership_init(gt_loop *loop) {
     gt_group_init(&loop->group, &loop->scenario->cluster, &loop->pool);
     loop->positions =
         gt_pool_host(&loop->pool, (size_t)loop->scenario->cluster.ranks, sizeof *loop->positions);
-    if (loop->scenario->policy_count == 0)
+    if (loop->scenario->policy_count == 0 && !gt_moves_members(loop->scenario))
         return;
-    region regions[3];
-    loop->recall = gt_pool_host(&loop->pool, recall_regions(loop, regions), 1);
-    loop->scratch_members =
-        gt_pool_host(&loop->pool, (size_t)loop->scenario->cluster.ranks, sizeof(bool));
-    loop->probes =
-        gt_pool_host(&loop->pool, (size_t)loop->scenario->cluster.ranks, sizeof(gt_report));
     if (gt_worker_count(&loop->scenario->layout) < loop->scenario->cluster.ranks) {
         loop->rank_members =
             gt_pool_host(&loop->pool, (size_t)loop->scenario->cluster.ranks, sizeof(bool));
         loop->rank_batches =
             gt_pool_host(&loop->pool, (size_t)loop->scenario->cluster.ranks, sizeof(int));
     }
+    if (!gt_moves_members(loop->scenario))
+        return;
+    region regions[REGIONS];
+    gt_losses_init(loop);
+    loop->recall = gt_pool_host(&loop->pool, recall_regions(loop, regions), 1);
+    loop->scratch_members =
+        gt_pool_host(&loop->pool, (size_t)loop->scenario->cluster.ranks, sizeof(bool));
+    loop->probes =
+        gt_pool_host(&loop->pool, (size_t)loop->scenario->cluster.ranks, sizeof(gt_report));
     gt_group_init(&loop->transfer_group, &loop->scenario->cluster, &loop->pool);
 }
 
@@ -69,6 +76,7 @@ static gt_status step_alone(standby *s) {
     gt_submission step = {.program = &loop->programs.alone,
                           .first_step = -++s->probes,
                           .steps = 1,
+                          .checked_s = s->engine->now(s->engine),
                           .own_speed = loop->replica.trains && loop->scenario->workload.own_speed,
                           .bindings = gt_standby_bindings(loop)};
     return gt_submit(s->engine, &step, 1);
@@ -249,8 +257,7 @@ gt_status gt_regroup(gt_loop *loop) {
     gt_engine *engine = loop->engine;
     const bool *member = gt_chosen_ranks(loop);
     bool changed = false;
-    for (int rank = 0; loop->scenario->policy_count > 0 && rank < loop->scenario->cluster.ranks;
-         rank++)
+    for (int rank = 0; loop->view && rank < loop->scenario->cluster.ranks; rank++)
         changed |= member[rank] != gt_takes_part(loop, rank);
     if (!changed)
         return GT_OK;

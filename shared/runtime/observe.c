@@ -1,6 +1,7 @@
 /* Ends a round: the members agree on what happened, the leader records it, the policies decide. */
 #include "runtime/observe.h"
 
+#include "runtime/losses.h"
 #include "runtime/membership.h"
 #include "runtime/replay.h"
 
@@ -168,7 +169,7 @@ static round_totals add_up(const gt_loop *loop, int64_t steps, double raw_bytes,
         sum->compute_s += report->compute_s / group->count;
         sum->compression_s += report->compression_s / group->count;
         sum->sent_bytes += report->sent_bytes;
-        int batch = gt_batch_of(loop, rank);
+        int batch = report->flags & GT_IS_LOST ? 0 : gt_batch_of(loop, rank);
         sum->samples += batch;
         sum->loss += report->value * batch;
         totals.wants_stop |= report->flags & GT_WANTS_STOP;
@@ -276,6 +277,7 @@ static gt_status decide(gt_loop *loop, const round_totals *totals) {
     const gt_scenario *scenario = loop->scenario;
     const gt_step_record *sum = &totals->step;
     double fastest_s = INFINITY;
+    gt_exclude_lost(loop, "its node has failed");
     observe_replicas(loop, sum->end_s);
     for (const gt_rank_observation *r = loop->observed;
          r < loop->observed + loop->controller.setup.ranks; r++)
@@ -326,5 +328,6 @@ gt_status gt_conclude_round(gt_loop *loop, int64_t steps, double raw_bytes, cons
     progress->stopped = diverged || (!quiet && totals.wants_stop);
     bool goes_on =
         !progress->stopped && (progress->step < loop->scenario->steps || loop->options->whole_job);
-    return goes_on && loop->scenario->policy_count > 0 && !quiet ? decide(loop, &totals) : GT_OK;
+    bool decides = loop->scenario->policy_count > 0 || loop->view;
+    return goes_on && decides && !quiet ? decide(loop, &totals) : GT_OK;
 }

@@ -1,6 +1,8 @@
 /* Gets a round ready. */
 #include "runtime/round.h"
 
+#include <math.h>
+
 static int count_member_islands(const gt_loop *loop) {
     int count = 0;
     for (int island = 0; island < loop->scenario->layout.islands; island++)
@@ -78,6 +80,7 @@ gt_submission gt_submission_of(const gt_loop *loop, const gt_program *program, i
         .program = program,
         .first_step = step,
         .steps = 1,
+        .checked_s = loop->progress.step > 0 ? loop->progress.time_s : -INFINITY,
         .member = loop->group.count < scenario->cluster.ranks ? gt_chosen_ranks(loop) : NULL,
         .membership = loop->group.id,
         .batch = scenario->controls & GT_CONTROLS_BATCH ? batch : NULL,

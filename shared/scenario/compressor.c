@@ -212,19 +212,23 @@ static bool is_fine_quantiser(const gt_codec_spec *spec) {
  * 1 payloads that an all-gather brings they save all but 2 (N - 1) / N, for one more exchange. */
 void gt_choose_reduction(gt_scenario *scenario) {
     gt_compression *compression = &scenario->compression;
-    const gt_network *network = &scenario->cluster.network;
     compression->has_owners = compression->reduction == GT_REDUCTION_SHARDS;
     if (compression->reduction != GT_REDUCTION_AUTO || !is_fine_quantiser(&compression->spec) ||
         (scenario->controls & GT_CONTROLS_LEVEL) || scenario->strategy.kind == GT_PARAMETER_SERVER)
         return;
     gt_policy_setup setup = gt_scenario_policy_setup(scenario);
-    double members = gt_compressing_ranks(scenario), latency_s = network->latency_s;
-    for (int pair = 0; network->fabric.wide && pair < network->fabric.zones * network->fabric.zones;
-         pair++)
-        latency_s = fmax(latency_s, network->fabric.wide[pair].latency_s);
+    double members = gt_compressing_ranks(scenario), latency_s = gt_longest_latency_s(scenario);
     double payload_bytes = fmin(scenario->strategy.bucket_bytes, setup.dense_bytes) / sizeof(float);
     compression->has_owners =
         (members - 1) * (1 - 2 / members) * payload_bytes / setup.link_rate > latency_s;
+}
+
+double gt_longest_latency_s(const gt_scenario *scenario) {
+    const gt_fabric *fabric = &scenario->cluster.network.fabric;
+    double latency_s = scenario->cluster.network.latency_s;
+    for (int pair = 0; fabric->wide && pair < fabric->zones * fabric->zones; pair++)
+        latency_s = fmax(latency_s, fabric->wide[pair].latency_s);
+    return latency_s;
 }
 
 int gt_compressing_ranks(const gt_scenario *scenario) {

@@ -12,6 +12,8 @@ typedef struct event_keys {
     char to[GT_TEXT_MAX], trace[GT_TEXT_MAX], site[GT_TEXT_MAX];
 } event_keys;
 
+static const double USUAL_DETECTION_S = 10;
+
 #define EVENT(field) offsetof(event_keys, event.field)
 const gt_option gt_event_options[] = {
     {"kind", GT_OPTION_CHOICE, EVENT(kind), 0, 0, NULL, "slowdown|bandwidth|latency|failure",
@@ -43,20 +45,26 @@ const gt_option gt_event_options[] = {
      "Makes it random: one burst in each period this long, placed anew for each node or rank."},
     {"duration", GT_OPTION_TIME, EVENT(duration_s), 1e-6, 1e9, NULL, NULL,
      "The length of a burst; goes with `every`."},
-    {"detection", GT_OPTION_TIME, EVENT(detection_s), 0, 1e9, "10s", NULL,
-     "failure: how long the others take to notice."},
+    {"detection", GT_OPTION_TIME, EVENT(detection_s), 0, 1e9, NULL, NULL,
+     "failure: how long the others take to notice. By default 10s, but a job that goes on without "
+     "the node notices as its protocol does."},
+    {"silent", GT_OPTION_BOOL, EVENT(silent), 0, 0, NULL, NULL,
+     "failure: the node freezes or is cut off, so such a job notices only at its deadline. "
+     "Otherwise its connections close, which is noticed at once."},
     {"restart", GT_OPTION_TIME, EVENT(restart_s), 0, 1e9, "30s", NULL,
-     "failure: how long the job, or the returning node, takes to start again."},
+     "failure: how long the node, and a job that waits for it, take to start again."},
     {0}};
 
 static const char *event_unused(const void *config, const gt_yaml_node *map, const char *key) {
     static const char *const FOREIGN[] = {
-        [GT_EVENT_SLOWDOWN] = "site|nic|to|share|detection|restart",
-        [GT_EVENT_BANDWIDTH] = "rank|factor|detection|restart",
-        [GT_EVENT_LATENCY] = "site|nic|rank|factor|share|detection|restart",
+        [GT_EVENT_SLOWDOWN] = "site|nic|to|share|detection|silent|restart",
+        [GT_EVENT_BANDWIDTH] = "rank|factor|detection|silent|restart",
+        [GT_EVENT_LATENCY] = "site|nic|rank|factor|share|detection|silent|restart",
         [GT_EVENT_FAILURE] = "site|nic|rank|factor|to|share|trace|every|duration"};
     if (gt_word_in(FOREIGN[((const event_keys *)config)->event.kind], key))
         return "it belongs to another kind of event";
+    if (gt_yaml_get(map, "detection") && strcmp(key, "silent") == 0)
+        return "'detection' says when it is noticed";
     if (gt_yaml_get(map, "site") && gt_word_in("node|nic|offset", key))
         return "the event is of a site's links";
     if (!gt_yaml_get(map, "trace") && gt_word_in("loop|start|offset", key))
@@ -174,6 +182,8 @@ static gt_status load_event(gt_scenario *scenario, gt_yaml_node *map, gt_event *
     GT_TRY(read_times(map, event, error));
     if (event->kind != GT_EVENT_FAILURE)
         GT_TRY(read_value(map, &keys, event, error));
+    else if (!gt_yaml_get(map, "detection") && !gt_moves_members(scenario))
+        event->detection_s = USUAL_DETECTION_S;
     return event->wide_area ? check_recovers(map, event, error) : GT_OK;
 }
 
@@ -211,7 +221,7 @@ gt_status gt_load_events(gt_scenario *scenario, gt_yaml_node *list, gt_error *er
                                   .seed = (uint64_t)scenario->seed,
                                   .jitter = scenario->workload.jitter,
                                   .length_jitter = scenario->workload.length_jitter,
-                                  .elastic = scenario->controls & GT_CONTROLS_MEMBERS};
+                                  .elastic = gt_moves_members(scenario)};
     if (!conditions->events)
         return GT_FAIL_MEMORY(error);
     for (gt_yaml_node *map = list->first; map; map = map->next)

@@ -91,6 +91,13 @@ static inline bool gt_moves_members(const gt_scenario *scenario) {
     return scenario->controls & GT_CONTROLS_MEMBERS;
 }
 
+/* Whether the job counts on surviving the loss of workers, and so pays for a vote in each round. */
+static inline bool gt_commits_rounds(const gt_scenario *scenario) {
+    return scenario->membership.is_given ||
+           (gt_moves_members(scenario) &&
+            gt_conditions_have(&scenario->conditions, GT_EVENT_FAILURE));
+}
+
 static inline double gt_step_samples(const gt_scenario *scenario) {
     return (double)gt_replica_count(&scenario->layout) *
            (double)(scenario->workload.batch * scenario->strategy.accumulate);
@@ -118,6 +125,8 @@ static inline double gt_job_steps(const gt_scenario *scenario) {
 gt_policy_setup gt_scenario_policy_setup(const gt_scenario *scenario);
 /* Settles `reduction: auto`, once the layout and the policies are known. */
 void gt_choose_reduction(gt_scenario *scenario);
+/* One way, between any two nodes. */
+double gt_longest_latency_s(const gt_scenario *scenario);
 /* How many ranks exchange a bucket's payloads. */
 int gt_compressing_ranks(const gt_scenario *scenario);
 

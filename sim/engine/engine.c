@@ -73,6 +73,13 @@ static void skip(gt_engine *engine, double seconds) {
     gt_flows_skip(&sim_of(engine)->world->network.flows, seconds);
 }
 
+static gt_status pause_for(gt_engine *engine, double seconds) {
+    sim_engine *sim = sim_of(engine);
+    sim->waits = true;
+    gt_timer_after(&sim->world->clock, &sim->alarm, seconds);
+    return wait_while(sim, &sim->waits);
+}
+
 /* Whether a timeline shows any of the run's steps, or would if one were asked for. */
 static bool is_shown(const sim_engine *sim) {
     const gt_class_run *run = &sim->run;
@@ -326,11 +333,7 @@ static gt_status time_link(gt_engine *engine, int rank, int peer, double *rate) 
     double lead_s = sim->has_run ? sim->fold.classes[sim->fold.class_of[rank]].outcome.lead_s : 0;
     sim->probed_until_s = fmax(sim->probed_until_s, clock->simulated_s - lead_s + seconds);
     *rate = GT_LINK_PROBE_BYTES / seconds;
-    if (engine->hosted > 1)
-        return GT_OK;
-    sim->waits = true;
-    gt_timer_after(clock, &sim->alarm, seconds);
-    return wait_while(sim, &sim->waits);
+    return engine->hosted > 1 ? GT_OK : pause_for(engine, seconds);
 }
 
 static void publish(gt_engine *engine, const gt_record *record) {
@@ -415,6 +418,7 @@ static sim_engine *spawn(gt_world *world, int first, int hosted, gt_engine_body 
                                    .start_clock = start_clock,
                                    .now = now,
                                    .skip = skip,
+                                   .pause = pause_for,
                                    .run = run,
                                    .collective = collective,
                                    .take_reports = take_reports,

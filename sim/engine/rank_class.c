@@ -65,8 +65,7 @@ static void plan_compute(gt_rank_class *ranks) {
         slowdown = ranks->run->slowdown_of(ranks, kind);
     else if (kind <= GT_OP_UPDATE && ranks->has_events)
         slowdown = gt_conditions_slowdown(&scenario->conditions, ranks->rank, node, clock->job_s,
-                                          scenario->layout.has_outer_steps ? ranks->run_start_s
-                                                                           : ranks->step_start_s);
+                                          ranks->run->submissions->checked_s);
     ranks->since_s = clock->simulated_s;
     ranks->slowdown = slowdown.value;
     ranks->gpu_share = kind == GT_OP_INPUT ? 1 : ranks->coding ? 0 : 1 - ranks->network_share;
@@ -308,7 +307,6 @@ void gt_rank_class_start(gt_rank_class *ranks) {
         gt_conditions_touch_compute(&scenario->conditions, scenario->cluster.node_of[ranks->rank]);
     ranks->outcome.done = (gt_work_done){0};
     ranks->idle_since_s = ranks->run->clock->simulated_s;
-    ranks->run_start_s = ranks->run->clock->job_s;
     ranks->submission = ranks->run->submissions;
     ranks->step = ranks->submission->first_step;
     begin_step(ranks);

@@ -50,7 +50,7 @@ typedef struct gt_rank_class {
     const gt_role *role;
     int64_t step, timed_step; /* the second is the one that `step_start_s` and `jitter` are for */
     bool has_events, has_stepped, traces, advancing;
-    double run_start_s, step_start_s, jitter;
+    double step_start_s, jitter;
     double idle_since_s;                   /* of the compute stream */
     int last_ended;                        /* a stream */
     int cursor[GT_MAX_STREAMS];            /* the first operation that has not ended */

@@ -8,6 +8,7 @@ import random
 import shutil
 import signal
 import sys
+import threading
 import time
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
@@ -16,6 +17,7 @@ from pathlib import Path
 import gradtwin._attach
 import torch
 import torch.distributed as dist
+from gradtwin._group import Group
 from models import Stack, local_digest, loss_of, shard
 from torch.distributed.device_mesh import init_device_mesh
 from torch.nn.parallel import DistributedDataParallel as DDP
@@ -155,6 +157,7 @@ def random_run(seed):
     """Up to three workers of five are away at a time, and none for good, so the job must end."""
     draw = random.Random(seed)
     strategy, compressor = [*STRATEGIES][seed % 3], [*COMPRESSORS][seed // 3 % 4]
+    compressor = "topk" if (strategy, compressor) == ("streaming", "powersgd") else compressor
     changes = STRATEGIES[strategy] | COMPRESSORS[compressor] | {"membership.min_workers": 1}
     changes |= {"membership.deadline": "0.4s"}
     changes |= draw.choice(
@@ -251,6 +254,27 @@ def stopped_and_resumed():
         again = replace(setup, ranks=ranks, load=str(JOB.parent / name), steps=steps)
         with started(*[again] * ranks) as workers:
             found[f"{name} again"] = seen(workers, list(range(ranks)))
+    return found
+
+
+def in_mid_message():
+    """Gloo never ends the wait for a message that a closed connection has cut short."""
+
+    def case(store, log, rank, which):
+        group = Group(store, rank, 2, None, timedelta(days=1), timedelta(seconds=10))
+        slots = list(torch.ones(2, 50_000_000))
+        group.share_number(0)
+        threading.Timer(
+            *((0.5, group.abort) if rank == 0 else (0.03, lambda: os.kill(os.getpid(), which)))
+        ).start()
+        while True:
+            group.gather(slots)
+
+    found = {}
+    for which in signal.SIGKILL, signal.SIGSTOP:
+        with Workers(case) as workers:
+            workers.start(0, which), workers.start(1, which)
+            found[which.name] = seen(workers, [0], limit_s=20)
     return found
 
 

@@ -30,6 +30,8 @@ static gt_missing_setting lacks_job(const gt_scenario *scenario, gt_framework fr
     GT_LACKS_IF(scenario->compression.spec.compressor != gt_compressor_find("none"),
                 "compressor.kind", "a compressor, which gradtwin.attach adds");
     GT_LACKS_IF(scenario->policy_count > 0, "policies", "a policy, which gradtwin.attach adds");
+    GT_LACKS_IF(scenario->membership.is_given, "membership",
+                "going on without a lost worker, which gradtwin.attach adds");
     const gt_recipe *recipe = &scenario->workload.language.recipe;
     GT_LACKS_IF(recipe->lora_rank > 0 && framework != GT_TRANSFORMERS && framework != GT_DEEPSPEED,
                 "workload.lora", "LoRA");

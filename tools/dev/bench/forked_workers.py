@@ -2,6 +2,7 @@
 workers. They are forked from a process that has imported PyTorch, so they start at once."""
 
 import contextlib
+import faulthandler
 import json
 import multiprocessing
 import os
@@ -47,6 +48,7 @@ class Workers:
 
     def _run(self, number: int, arguments: tuple[Any, ...]) -> None:
         warnings.simplefilter("ignore")
+        faulthandler.register(signal.SIGUSR1)
         os.chdir(self.folder)
         status = 0
         with open(f"log-{number}", "w", buffering=1) as file:
@@ -89,10 +91,13 @@ class Workers:
             time.sleep(0.01)
 
     def await_ends(self, numbers: list[int], limit_s: float = 60) -> list[int | None]:
-        """Their exit statuses; None for one that hangs."""
+        """Their exit statuses; None for one that hangs, which prints where."""
         end = time.monotonic() + limit_s
         for number in numbers:
             self.processes[number].join(max(0, end - time.monotonic()))
+            if self.processes[number].is_alive():
+                self.send(number, signal.SIGUSR1)
+                time.sleep(0.2)
         return [self.processes[number].exitcode for number in numbers]
 
     def longest_step_s(self, number: int, since: float = 0) -> float:

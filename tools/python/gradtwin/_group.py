@@ -13,6 +13,7 @@ import torch.distributed as dist
 from . import _wire
 from ._errors import Disconnected, Error
 from ._streams import CPU
+from ._waiter import Waiter
 
 # Tags of sends, past those that the collectives use.
 _SHARED, _VALUE, _PING, _NEVER_SENT = (n << 24 for n in (1, 2, 3, 4))
@@ -74,6 +75,7 @@ class Group:
             store, member, size, connecting or timeout
         )
         self._control._set_default_timeout(timeout)
+        self._waiter = Waiter(self._control, timeout) if connecting and size > 1 else None
         if gpu is not None:
             options = dist.ProcessGroupNCCL.Options()
             options._timeout = timeout
@@ -89,17 +91,32 @@ class Group:
                 )
 
     def _wait(self, *works: Any) -> None:
-        """For sends and receives on a CPU, which keep the timeout of connecting."""
+        """For Gloo's work. Its sends and receives would keep the timeout of connecting."""
+        if self._waiter:
+            self._waiter.wait(works)
+            return
         for work in works:
             work.wait(self._timeout)
 
+    def _begun(self, collective: Any, connection: Any) -> Any:
+        if self._waiter and connection is self._control:
+            self._waiter.note(collective)
+        return collective
+
+    def _end(self, collective: Any, connection: Any) -> None:
+        """NCCL's only makes the current stream wait."""
+        if connection is self._control:
+            self._wait(collective)
+        else:
+            collective.wait()
+
     @_communicates
     def begin_all_reduce(self, values: torch.Tensor) -> Any:
-        return self._data.allreduce([values])
+        return self._begun(self._data.allreduce([values]), self._data)
 
     @_communicates
     def end_all_reduce(self, work: Any) -> None:
-        work.wait()
+        self._end(work, self._data)
 
     @_communicates
     def reduce_scatter(self, values: torch.Tensor) -> torch.Tensor:
@@ -152,7 +169,7 @@ class Group:
     @_communicates
     def broadcast(self, values: torch.Tensor, root: int) -> None:
         connection = self._control if values.device.type == "cpu" else self._data
-        connection.broadcast(values, root).wait()
+        self._end(self._begun(connection.broadcast(values, root), connection), connection)
 
     @_communicates
     def share(self, own: torch.Tensor, rows: list[torch.Tensor]) -> None:
@@ -246,7 +263,7 @@ class Group:
     @_communicates
     def part(self, patience_s: float) -> None:
         """Waits until all have called this."""
-        self._control.barrier().wait(timedelta(seconds=patience_s))
+        self._begun(self._control.barrier(), self._control).wait(timedelta(seconds=patience_s))
 
     def check(self) -> None:
         """NCCL's work ends without an error when it has been given up."""
@@ -264,8 +281,12 @@ class Group:
                 with contextlib.suppress(RuntimeError):
                     if work := self._listen_in_vain(member, connection):
                         work.wait(_AT_ONCE)
+        if self._waiter:
+            self._waiter.give_up()
 
     def close(self) -> None:
         if self._nccl and not self._is_aborted:
             self._data.shutdown()
+        if self._waiter and not self._is_aborted:
+            self._waiter.give_up()
         self._control = self._data = None

@@ -15,7 +15,7 @@ from ._streams import bytes_at
 
 _ELEMENTS = {1: torch.float32, 2: torch.float16, 3: torch.bfloat16}  # gt_element
 _POLL_S, _LONGEST_POLL_S = 0.005, 0.5
-_NO_TIMEOUT = timedelta(days=20)
+_GRACE = timedelta(minutes=5)
 
 
 def uses_nccl(group: dist.ProcessGroup | None, device: torch.device) -> bool:
@@ -76,8 +76,9 @@ class Network:
         if key not in groups:
             store = dist.PrefixStore(f"group-{hash(key)}", self._store)
             gpu = self._device if self._nccl else None
-            # Gloo closes its connections at a timeout, which the others would take for a death.
-            timeout = _NO_TIMEOUT if self._connecting else self._timeout
+            # Gloo closes its connections at a timeout, which the others would take for a death. So
+            # the heartbeat's comes first.
+            timeout = 3 * self._timeout + _GRACE if self._connecting else self._timeout
             groups[key] = Group(
                 store, key.index(self._rank), len(key), gpu, timeout, self._connecting
             )
