@@ -11,4 +11,10 @@ static inline double gt_wall_s(void) {
     return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
 }
 
+static inline struct timespec gt_timespec_of(double seconds) {
+    struct timespec span = {(time_t)seconds, 0};
+    span.tv_nsec = (long)((seconds - (double)span.tv_sec) * 1e9);
+    return span;
+}
+
 #endif

@@ -28,11 +28,17 @@ int gt_exec_given_size(void);
 /* Whether gt_exec_launch started this process. */
 bool gt_exec_launched_here(void);
 
-/* Starts `argv` this many times on this machine, as one MPI job. `*output` is their standard
- * output, for the caller to free. If they explained their own failure, the error has no message. */
-gt_status gt_exec_launch(int processes, char *const *argv, char **output, gt_error *error);
+typedef struct gt_launch {
+    int processes;
+    bool outlives_deaths; /* if this MPI can */
+} gt_launch;
 
-/* Runs this process's part. Rank 0 gets the summary, a new reference, and the others NULL. */
+/* Starts `argv` several times on this machine, as one MPI job. `*output` is their standard
+ * output, for the caller to free. If they explained their own failure, the error has no message. */
+gt_status gt_exec_launch(gt_launch launch, char *const *argv, char **output, gt_error *error);
+
+/* Runs this process's part. The first living rank gets the summary, a new reference, and the others
+ * NULL. */
 gt_status gt_execute(const gt_scenario *scenario, const gt_exec_options *options, json_t **summary,
                      gt_error *error);
 

@@ -13,8 +13,11 @@
 #include <stdlib.h>
 #include <sys/prctl.h>
 
+/* The time that a rank with an error has to print it and end the job, before others speak up. */
+static const double EXPLAINING_S = 5;
+
 static void warn_of_gaps(const gt_scenario *scenario, const gt_gpu_choice *choice,
-                         json_t *warnings) {
+                         const gt_world *world, json_t *warnings) {
     const gt_conditions *conditions = &scenario->conditions;
     bool shaped = getenv(GT_LAB_CLOCK_VARIABLE);
     const char *sentences[] = {
@@ -31,6 +34,10 @@ static void warn_of_gaps(const gt_scenario *scenario, const gt_gpu_choice *choic
             : NULL,
         !shaped && gt_conditions_have(conditions, GT_EVENT_LATENCY)
             ? "Latency events were not applied."
+            : NULL,
+        gt_commits_rounds(scenario) && !world->outlives_deaths
+            ? "This MPI cannot go on after a death, so failures were only acted out. That needs "
+              "ULFM: Open MPI 5, and mpirun --with-ft ulfm."
             : NULL,
         scenario->workload.timed_as[0]
             ? "The run sent the small model's bytes; only its compute time followed timed_as."
@@ -51,7 +58,9 @@ static gt_status join(const gt_scenario *scenario, gt_backend backend, gt_gpu_ch
     mallopt(M_MMAP_MAX, 0);
     mallopt(M_TRIM_THRESHOLD, -1);
     if (scenario->workload.trains)
-        gt_blas_gemm(); /* while there is one thread */
+        gt_blas_gemm();              /* while there is one thread */
+    if (gt_commits_rounds(scenario)) /* or MPI_Finalize may wait for the dead */
+        setenv("OMPI_MCA_async_mpi_finalize", "1", 0);
     int provided, size;
     MPI_Init_thread(NULL, NULL, MPI_THREAD_MULTIPLE, &provided);
     MPI_Comm_size(MPI_COMM_WORLD, &size);
@@ -69,7 +78,6 @@ static gt_status join(const gt_scenario *scenario, gt_backend backend, gt_gpu_ch
 }
 
 static gt_status open_engine(gt_process *process, const gt_gpu_choice *choice) {
-    MPI_Comm_rank(MPI_COMM_WORLD, &process->engine.first_rank);
     GT_TRY(gt_process_open(process));
     return choice->module ? choice->module->engine_open(process, choice->ordinal) : GT_OK;
 }
@@ -104,23 +112,60 @@ static gt_status conclude(const gt_scenario *scenario, gt_recorder *recorder, js
     return status;
 }
 
+/* Runs until the job ends or a process fails, and then takes the engine apart. */
+static gt_status attempt(gt_process *process, const gt_gpu_choice *choice, json_t **summary) {
+    const gt_scenario *scenario = process->scenario;
+    gt_error *error = process->engine.error;
+    gt_recorder *recorder = NULL;
+    if (process->world->rank == process->world->ranks[0]) {
+        gt_job_facts facts =
+            gt_job_facts_of(scenario, choice->module ? "nccl" : "mpi", false, true);
+        warn_of_gaps(scenario, choice, process->world, facts.warnings);
+        GT_TRY(gt_recorder_create(&facts, process->options->folder, &recorder, error));
+    }
+    gt_status status = close_engine(process, choice, run_and_gather(process, choice, recorder));
+    if (status == GT_OK && recorder)
+        status = conclude(scenario, recorder, summary, error);
+    gt_recorder_destroy(recorder);
+    return status;
+}
+
+static gt_status run_through_deaths(gt_process fresh, const gt_gpu_choice *choice,
+                                    json_t **summary) {
+    gt_world *world = fresh.world;
+    gt_error *error = fresh.engine.error;
+    for (;;) {
+        gt_process process = fresh;
+        *error = (gt_error){0};
+        gt_status status = attempt(&process, choice, summary);
+        if (!world->outlives_deaths || world->timed_out)
+            return status;
+        if (status != GT_OK)
+            gt_world_revoke(world);
+        gt_verdict verdict =
+            gt_world_confer(world, *summary != NULL, fresh.options->timeout_s, error);
+        if (verdict == GT_JOB_IS_DONE)
+            return GT_OK;
+        if (verdict == GT_JOB_FAILED && error->status == GT_OK) {
+            gt_nap(EXPLAINING_S);
+            return GT_FAIL(error, GT_ERR_RUN, "another rank has failed or stopped answering");
+        }
+        if (verdict == GT_JOB_FAILED)
+            return error->status;
+    }
+}
+
 gt_status gt_execute(const gt_scenario *scenario, const gt_exec_options *options, json_t **summary,
                      gt_error *error) {
     *summary = NULL;
     gt_gpu_choice choice;
+    gt_world world;
     GT_TRY(join(scenario, options->backend, &choice, error));
-    gt_process process = {{.error = error}, scenario, options};
-    gt_recorder *recorder = NULL;
-    MPI_Comm_rank(MPI_COMM_WORLD, &process.engine.first_rank);
-    if (process.engine.first_rank == 0) {
-        gt_job_facts facts = gt_job_facts_of(scenario, choice.module ? "nccl" : "mpi", false, true);
-        warn_of_gaps(scenario, &choice, facts.warnings);
-        GT_TRY(gt_recorder_create(&facts, options->folder, &recorder, error));
-    }
-    gt_status status = close_engine(&process, &choice, run_and_gather(&process, &choice, recorder));
-    if (status == GT_OK && recorder)
-        status = conclude(scenario, recorder, summary, error);
-    gt_recorder_destroy(recorder);
+    gt_status status = gt_world_open(&world, scenario, error);
+    if (status == GT_OK)
+        status = run_through_deaths((gt_process){{.error = error}, scenario, options, &world},
+                                    &choice, summary);
+    gt_world_close(&world);
     if (status == GT_OK)
         MPI_Finalize();
     return status;
@@ -130,14 +175,20 @@ gt_status gt_exec_borrow(const gt_scenario *scenario, const gt_exec_options *opt
                          gt_status (*body)(gt_engine *engine, void *context), void *context,
                          gt_error *error) {
     gt_gpu_choice choice;
+    gt_world world;
     GT_TRY(join(scenario, options->backend, &choice, error));
-    gt_process process = {{.error = error}, scenario, options};
-    gt_status status = open_engine(&process, &choice);
+    gt_process process = {{.error = error}, scenario, options, &world};
+    gt_status status = gt_world_open(&world, scenario, error);
+    if (status == GT_OK) {
+        status = open_engine(&process, &choice);
+        if (status == GT_OK)
+            status = body(&process.engine, context);
+        status = close_engine(&process, &choice, status);
+    }
+    gt_world_close(&world);
     if (status == GT_OK)
-        status = body(&process.engine, context);
-    GT_TRY(close_engine(&process, &choice, status));
-    MPI_Finalize();
-    return GT_OK;
+        MPI_Finalize();
+    return status;
 }
 
 void gt_exec_abort(int exit_status) {

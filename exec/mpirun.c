@@ -10,7 +10,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { NOT_FOUND = 127, PREFIX_WORDS = 3 };
+enum { NOT_FOUND = 127, MOST_PREFIX_WORDS = 8 };
 
 /* Defaults only: what the user has set stays. */
 static const char *const SETTINGS[][2] = {
@@ -94,7 +94,8 @@ static gt_status explain_exit(int status, gt_error *error) {
                    code);
 }
 
-gt_status gt_exec_launch(int processes, char *const *argv, char **output, gt_error *error) {
+gt_status gt_exec_launch(gt_launch launch, char *const *argv, char **output, gt_error *error) {
+    int processes = launch.processes;
     *output = NULL;
     GT_TRY(gt_exec_check_alone(error));
     if (processes > GT_MAX_LOCAL_PROCESSES)
@@ -105,12 +106,14 @@ gt_status gt_exec_launch(int processes, char *const *argv, char **output, gt_err
     size_t count = 0;
     while (argv[count])
         count++;
-    char number[16], **words = calloc(PREFIX_WORDS + count + 1, sizeof *words);
+    char number[16], **words = calloc(MOST_PREFIX_WORDS + count + 1, sizeof *words);
     if (!words)
         return GT_FAIL_MEMORY(error);
     snprintf(number, sizeof number, "%d", processes);
-    memcpy(words, (char *[PREFIX_WORDS]){"mpirun", "-n", number}, PREFIX_WORDS * sizeof *words);
-    memcpy(words + PREFIX_WORDS, argv, count * sizeof *words);
+    char *prefix[] = {"mpirun", "-n", number}, **next = mempcpy(words, prefix, sizeof prefix);
+    for (const char *const *flag = gt_ulfm_flags; launch.outlives_deaths && *flag; flag++)
+        *next++ = (char *)*flag;
+    memcpy(next, argv, count * sizeof *words);
     int ends[2] = {-1, -1}, status = 0;
     pid_t parent = getpid(), child = pipe2(ends, O_CLOEXEC) == 0 ? fork() : -1;
     int cause = errno;

@@ -246,7 +246,8 @@ def test_an_island_returns_for_one_copy_of_the_weights_and_one_of_the_momentum(g
     failure = {"kind": "failure", "node": 0, "from": "0.1s", "until": "6s"}
     failure |= {"detection": "0.5s", "restart": "0s"}
     scenario = sites([2] * 3, {"outer_momentum": 0.9}, steps=240, policies=[PARTIAL])
-    result = gradtwin.sim(merged(scenario, events=[failure]), "-o", "out")
+    at_once = {"regroup": "1us"}
+    result = gradtwin.sim(merged(scenario, events=[failure], membership=at_once), "-o", "out")
     (left,), (back,) = actions(result, "exclude"), actions(result, "rejoin")
     assert "failed" in left["reason"]
     assert left["step"] == 12

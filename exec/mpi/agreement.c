@@ -3,11 +3,8 @@
 
 static gt_status pass(gt_process *process, bool sends, int peer, gt_report *reports, int count) {
     MPI_Request request;
-    int bytes = count * (int)sizeof *reports;
-    if (sends)
-        MPI_Isend(reports, bytes, MPI_BYTE, peer, GT_TAG_AGREEMENT, MPI_COMM_WORLD, &request);
-    else
-        MPI_Irecv(reports, bytes, MPI_BYTE, peer, GT_TAG_AGREEMENT, MPI_COMM_WORLD, &request);
+    gt_post(process, sends, peer, GT_TAG_AGREEMENT, reports, (size_t)count * sizeof *reports,
+            &request);
     return gt_await(process, 1, &request, MPI_STATUSES_IGNORE, peer);
 }
 

@@ -19,16 +19,12 @@ typedef struct exchange {
 } exchange;
 
 static void post(exchange *x, bool sends, int member, const void *data, size_t bytes) {
-    int peer = x->collective->group->ranks[member], size = bytes > INT_MAX ? 0 : (int)bytes;
-    MPI_Request *request = &x->stream->requests[x->count++];
+    int peer = x->collective->group->ranks[member];
     x->longest = bytes > x->longest ? bytes : x->longest;
-    if (sends) {
-        x->sent_bytes += bytes;
-        MPI_Isend(data, size, MPI_BYTE, peer, x->stream->tag, MPI_COMM_WORLD, request);
-    } else {
-        x->awaited = peer;
-        MPI_Irecv((void *)data, size, MPI_BYTE, peer, x->stream->tag, MPI_COMM_WORLD, request);
-    }
+    x->sent_bytes += sends ? bytes : 0;
+    x->awaited = sends ? x->awaited : peer;
+    gt_post(x->process, sends, peer, x->stream->tag, data, bytes > INT_MAX ? 0 : bytes,
+            &x->stream->requests[x->count++]);
 }
 
 static gt_status complete(exchange *x) {

@@ -50,7 +50,8 @@ static gt_status announce_origin(const gt_process *process) {
     if (!path || process->engine.first_rank != 0)
         return GT_OK;
     int fifo = open(path, O_WRONLY | O_NONBLOCK | O_CLOEXEC);
-    bool told = fifo >= 0 && write(fifo, &process->origin_s, sizeof(double)) == sizeof(double);
+    bool told =
+        fifo >= 0 && write(fifo, &process->world->origin_s, sizeof(double)) == sizeof(double);
     if (fifo >= 0)
         close(fifo);
     return told ? GT_OK
@@ -61,8 +62,10 @@ static gt_status start_clock(gt_engine *engine, double time_s) {
     gt_process *process = gt_process_of(engine);
     GT_TRY(gt_barrier(process));
     GT_TRY(gt_barrier(process)); /* ranks that napped in the first leave it late */
-    process->origin_s = gt_wall_s() - time_s;
     take_reports(engine, &(gt_report){0}, &(gt_usage){0});
+    if (process->world->has_clock)
+        return GT_OK;
+    GT_TRY(gt_world_start_clock(process->world, process->scenario, time_s, engine->error));
     return announce_origin(process);
 }
 

@@ -22,7 +22,7 @@ static void settle(gt_engine *engine, gt_status status) {
     gt_process *process = gt_process_of(engine);
     if (status == GT_OK)
         return;
-    process->failed = true;
+    gt_fail(process);
     gt_streams_close(process);
     gt_mpi_messages_close(process);
 }
@@ -38,7 +38,9 @@ static bool is_crowded(const gt_process *process) {
 gt_status gt_process_open(gt_process *process) {
     gt_engine *engine = &process->engine;
     size_t ranks = (size_t)process->scenario->cluster.ranks;
+    engine->first_rank = process->world->rank;
     engine->hosted = 1;
+    engine->snapshots = process->world->outlives_deaths ? &process->world->snapshots : NULL;
     process->mesh = gt_mesh_of(&process->scenario->layout);
     for (int stream = GT_STREAM_COMPUTE; stream <= GT_STREAM_CODEC; stream++) {
         process->devices[stream] = gt_host_device();
@@ -54,14 +56,12 @@ gt_status gt_process_open(gt_process *process) {
     gt_compute_install(process);
     gt_streams_install(process);
     process->crowded = is_crowded(process);
-    process->origin_s = gt_wall_s();
     process->step = -1;
     gt_traced traced = gt_traced_ranks(process->scenario);
     for (int i = 0; process->options->folder && i < traced.count; i++)
         process->on_timeline |= traced.ranks[i] == engine->first_rank;
     pthread_mutex_init(&process->lock, NULL);
     pthread_cond_init(&process->changed, NULL);
-    process->records = open_memstream(&process->record_data, &process->record_bytes);
     process->bundle = gt_pool_host(&process->pool, ranks, sizeof(gt_report));
     for (int index = 0; index < process->mesh.stream_count; index++) {
         gt_stream *stream = &process->streams[index];
@@ -72,7 +72,7 @@ gt_status gt_process_open(gt_process *process) {
             gt_pool_host(&process->pool, 2 * ranks + GT_MAX_TRANSFERS, sizeof(MPI_Status));
         gt_group_init(&stream->group, &process->scenario->cluster, &process->pool);
     }
-    if (!process->records || process->pool.status != GT_OK)
+    if (process->pool.status != GT_OK)
         return GT_FAIL_MEMORY(engine->error);
     return gt_job_sends_messages(process->scenario) ? gt_mpi_messages_open(process) : GT_OK;
 }
@@ -80,9 +80,6 @@ gt_status gt_process_open(gt_process *process) {
 void gt_process_close(gt_process *process) {
     gt_streams_close(process);
     gt_mpi_messages_close(process);
-    if (process->records)
-        fclose(process->records);
-    free(process->record_data);
     for (int index = 0; index < process->mesh.stream_count; index++)
         free(process->streams[index].scratch);
     gt_pool_free(&process->pool);

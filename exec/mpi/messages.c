@@ -41,7 +41,8 @@ static void append(packet **list, packet *item) {
 
 /* Needs the lock. A synchronous send ends only when it is taken, which lets a run end cleanly. */
 static gt_status dispatch(gt_mpi_messages *messages, const gt_message *message) {
-    gt_error *error = messages->process->engine.error;
+    gt_process *process = messages->process;
+    gt_error *error = process->engine.error;
     if (message->bytes > INT_MAX - HEADER_BYTES)
         return GT_FAIL(error, GT_ERR_UNSUPPORTED,
                        "a message is over MPI's limit of 2 GiB; use more servers");
@@ -53,36 +54,48 @@ static gt_status dispatch(gt_mpi_messages *messages, const gt_message *message) 
         memcpy(item->data, message->data, message->bytes);
     else
         memset(item->data, 0, message->bytes);
-    MPI_Issend(&item->message, (int)(HEADER_BYTES + message->bytes), MPI_BYTE, message->peer,
-               GT_TAG_MESSAGE, MPI_COMM_WORLD, &item->request);
+    item->message.peer = process->engine.first_rank; /* to its receiver */
+    if (!gt_succeeds(process, MPI_Issend(&item->message, (int)(HEADER_BYTES + message->bytes),
+                                         MPI_BYTE, process->world->places[message->peer],
+                                         GT_TAG_MESSAGE, process->world->comm, &item->request))) {
+        free(item);
+        return GT_ERR_RUN;
+    }
     append(&messages->moving, item);
     messages->busy_s = gt_wall_s();
     return GT_OK;
 }
 
+/* A probe for any sender fails once any process has died, which is how every rank learns of it. */
 static gt_status accept_new(gt_mpi_messages *messages) {
+    gt_process *process = messages->process;
     for (;;) {
         MPI_Message handle;
         MPI_Status status;
         int found, bytes;
-        MPI_Improbe(MPI_ANY_SOURCE, GT_TAG_MESSAGE, MPI_COMM_WORLD, &found, &handle, &status);
+        if (!gt_succeeds(process, MPI_Improbe(MPI_ANY_SOURCE, GT_TAG_MESSAGE, process->world->comm,
+                                              &found, &handle, &status)))
+            return GT_ERR_RUN;
         if (!found)
             return GT_OK;
         MPI_Get_count(&status, MPI_BYTE, &bytes);
         packet *item = malloc(offsetof(packet, message) + (size_t)bytes);
         if (!item)
-            return GT_FAIL_MEMORY(messages->process->engine.error);
+            return GT_FAIL_MEMORY(process->engine.error);
         item->incoming = true;
-        MPI_Imrecv(&item->message, bytes, MPI_BYTE, &handle, &item->request);
+        if (!gt_succeeds(process,
+                         MPI_Imrecv(&item->message, bytes, MPI_BYTE, &handle, &item->request))) {
+            free(item);
+            return GT_ERR_RUN;
+        }
         append(&messages->moving, item);
         messages->busy_s = gt_wall_s();
     }
 }
 
-static gt_status take_in(gt_mpi_messages *messages, packet *item, int sender) {
+static gt_status take_in(gt_mpi_messages *messages, packet *item) {
     gt_message message = item->message;
     if (item->incoming && message.kind >= 0) {
-        item->message.peer = sender;
         item->message.data = item->data;
         append(&messages->inbox, item);
         return GT_OK;
@@ -92,30 +105,30 @@ static gt_status take_in(gt_mpi_messages *messages, packet *item, int sender) {
     if (incoming && message.kind == LINK_ECHO)
         messages->echoed = message.numbers[0];
     if (incoming && message.kind == LINK_PROBE)
-        return dispatch(messages, &(gt_message){sender, LINK_ECHO, {message.numbers[0]}});
+        return dispatch(messages, &(gt_message){message.peer, LINK_ECHO, {message.numbers[0]}});
     return GT_OK;
 }
 
 /* Any thread may call this. Gives the time of the last activity; 0 if nothing is moving. */
 static double make_progress(gt_mpi_messages *messages) {
     pthread_mutex_lock(&messages->lock);
-    gt_status status = accept_new(messages);
+    gt_status status = messages->process->failed ? GT_ERR_RUN : accept_new(messages);
     for (packet **link = &messages->moving; status == GT_OK && *link;) {
         packet *item = *link;
-        MPI_Status outcome;
         int done;
-        MPI_Test(&item->request, &done, &outcome);
+        if (!gt_succeeds(messages->process, MPI_Test(&item->request, &done, MPI_STATUS_IGNORE)))
+            break;
         if (!done) {
             link = &item->next;
             continue;
         }
         *link = item->next;
-        status = take_in(messages, item, outcome.MPI_SOURCE);
+        status = take_in(messages, item);
     }
     double busy_s = messages->moving ? messages->busy_s : 0;
     pthread_mutex_unlock(&messages->lock);
-    if (status != GT_OK)
-        messages->process->failed = true;
+    if (status != GT_OK && !messages->process->failed)
+        gt_fail(messages->process);
     return busy_s;
 }
 
@@ -168,7 +181,7 @@ static gt_status time_link(gt_engine *engine, int rank, int peer, double *rate) 
     double since_s = gt_wall_s();
     GT_TRY(send(engine, &(gt_message){
                             peer, LINK_PROBE, {++messages->probes}, .bytes = GT_LINK_PROBE_BYTES}));
-    while (messages->echoed != messages->probes &&
+    while (messages->echoed != messages->probes && !process->failed &&
            gt_wall_s() - since_s < GT_LINK_PROBE_PATIENCE_S) {
         gt_idle(process, since_s);
         make_progress(messages);
@@ -217,6 +230,8 @@ void gt_mpi_messages_close(gt_process *process) {
         return;
     messages->open = false;
     pthread_join(messages->thread, NULL);
+    for (packet *item = messages->moving; item && process->failed; item = item->next)
+        gt_abandon(process, 1, &item->request);
     discard(messages->moving);
     discard(messages->inbox);
     free(messages->reading);

@@ -7,6 +7,7 @@
 
 #include "exec/clock.h"
 #include "exec/exec.h"
+#include "exec/mpi/world.h"
 
 #include "runtime/spans.h"
 
@@ -61,6 +62,7 @@ struct gt_process {
     gt_engine engine; /* first, so that the two convert */
     const gt_scenario *scenario;
     const gt_exec_options *options;
+    gt_world *world;
     gt_op_backend backend;
     gt_device devices[2];
     gt_mesh mesh; /* for its streams, which the job's programs all have */
@@ -70,7 +72,6 @@ struct gt_process {
     atomic_bool failed; /* ends every wait */
     _Atomic int64_t step;
 
-    double origin_s;    /* gt_wall_s at the job's time zero */
     double overslept_s; /* by the compute stream, which its next modelled work makes up */
     double step_start_s, jitter;
     bool on_timeline;
@@ -88,9 +89,6 @@ struct gt_process {
     uint32_t busy_streams;
     bool closing;
     gt_status status;
-    FILE *records;
-    char *record_data;
-    size_t record_bytes;
 
     struct gt_cuda_rank *gpu; /* the GPU module's, or NULL */
     gt_mpi_messages *messages;
@@ -101,7 +99,7 @@ static inline gt_process *gt_process_of(gt_engine *engine) {
     return (gt_process *)engine;
 }
 
-/* engine.c: needs the scenario, the options, and the engine's rank and error. */
+/* engine.c: needs the scenario, the options, the world and the engine's error. */
 gt_status gt_process_open(gt_process *process);
 void gt_process_close(gt_process *process);
 
@@ -114,13 +112,22 @@ static inline void gt_process_count(gt_process *process, double *total, double a
 
 /* waiting.c */
 static inline double gt_process_now(const gt_process *process) {
-    return gt_wall_s() - process->origin_s;
+    return gt_wall_s() - process->world->origin_s;
 }
 void gt_nap(double seconds);
 /* Gives the core away for as long as suits a wait that began at `since_s`, on the wall clock. */
 void gt_idle(const gt_process *process, double since_s);
 /* Fails once such a wait has passed the timeout. `peer` is -1 for any. */
 gt_status gt_check_patience(gt_process *process, double since_s, int peer);
+/* Ends this process's waits, and the others' too if the job may go on. */
+void gt_fail(gt_process *process);
+/* Takes the result of a call to MPI, which only a death makes false. */
+bool gt_succeeds(gt_process *process, int result);
+/* Starts to send to a rank, or to receive from it. */
+void gt_post(gt_process *process, bool sends, int peer, int tag, const void *data, size_t bytes,
+             MPI_Request *request);
+/* After a failure: waits until MPI has let go of these requests' buffers. */
+void gt_abandon(gt_process *process, int count, MPI_Request *requests);
 /* `statuses` may be MPI_STATUSES_IGNORE. */
 gt_status gt_await(gt_process *process, int count, MPI_Request *requests, MPI_Status *statuses,
                    int peer);
@@ -157,7 +164,9 @@ void gt_mpi_messages_close(gt_process *process);
 
 /* records.c: keeps a record until the run is over. */
 void gt_records_keep(gt_engine *engine, const gt_record *record);
-/* records.c: all processes call this; rank 0 has the recorder. */
+/* Forgets the records of what a job that goes on from this step will do again. */
+void gt_records_rewind(gt_world *world, int64_t step);
+/* All processes call this. The first living one has the recorder. */
 gt_status gt_records_gather(gt_process *process, gt_recorder *recorder);
 
 #endif

@@ -10,8 +10,8 @@ static gt_status refuse(gt_error *error) {
                    "Open MPI (Debian: libopenmpi-dev) and build again");
 }
 
-gt_status gt_exec_launch(int processes, char *const *argv, char **output, gt_error *error) {
-    (void)processes, (void)argv;
+gt_status gt_exec_launch(gt_launch launch, char *const *argv, char **output, gt_error *error) {
+    (void)launch, (void)argv;
     *output = NULL;
     return refuse(error);
 }

@@ -22,7 +22,7 @@ typedef struct header {
 
 void gt_checkpoints_init(gt_checkpoints *checkpoints, gt_checkpoint_setup setup, gt_pool *pool) {
     *checkpoints = (gt_checkpoints){.setup = setup};
-    if (setup.folder)
+    if (setup.folder || setup.device->holds_values)
         checkpoints->staging = gt_pool_host(pool, GT_CHECKPOINT_STAGING_BYTES, 1);
 }
 
@@ -67,8 +67,7 @@ static bool stream_description(gt_checkpoint_stream *stream, gt_state_field *fie
 }
 
 /* The commit reports a failed write. */
-static void write_fields(const gt_state *state, gt_checkpoint_stream *stream) {
-    uint64_t count = state->count;
+static void write_fields(const gt_state *state, uint64_t count, gt_checkpoint_stream *stream) {
     gt_stream_bytes(stream, &count, sizeof count);
     for (gt_state_field *field = state->fields; field < state->fields + count; field++) {
         stream_description(stream, field);
@@ -77,9 +76,11 @@ static void write_fields(const gt_state *state, gt_checkpoint_stream *stream) {
     gt_stream_hash(stream);
 }
 
-/* Fields may come in any order, and those that this job does not have are passed over. */
-static bool read_fields(const gt_state *state, gt_checkpoint_stream *stream) {
-    uint64_t count, filled = 0;
+/* Fields may come in any order, and those that this job does not have are passed over. A
+ * stand-in has the common ones alone. */
+static bool read_fields(const gt_checkpoints *checkpoints, gt_checkpoint_stream *stream) {
+    const gt_state *state = &checkpoints->state;
+    uint64_t count, filled = 0, wanted = checkpoints->common_fields;
     const gt_state_field *previous = NULL;
     if (!gt_stream_bytes(stream, &count, sizeof count))
         return false;
@@ -93,17 +94,20 @@ static bool read_fields(const gt_state *state, gt_checkpoint_stream *stream) {
             return false;
         filled += fits && !own->is_optional;
         previous = own ? own : previous;
+        if (own && own >= state->fields + checkpoints->common_fields)
+            wanted = state->count;
     }
-    for (size_t i = 0; i < state->count; i++)
+    for (size_t i = 0; i < wanted; i++)
         filled += state->fields[i].is_optional;
-    return gt_stream_hash(stream) && filled == state->count;
+    return gt_stream_hash(stream) && wanted > 0 && filled == wanted;
 }
 
-static bool read_body(const gt_state *state, gt_checkpoint_stream *stream, uint32_t version) {
+static bool read_body(const gt_checkpoints *checkpoints, gt_checkpoint_stream *stream,
+                      uint32_t version) {
     if (version == VERSION)
-        return read_fields(state, stream);
+        return read_fields(checkpoints, stream);
     stream->hash = 0; /* version 1's leaves the header out */
-    return gt_version1_read_checkpoint(state, stream);
+    return gt_version1_read_checkpoint(&checkpoints->state, stream);
 }
 
 static gt_status read_file(gt_checkpoints *checkpoints, FILE *file, const char *path, bool loads) {
@@ -124,7 +128,7 @@ static gt_status read_file(gt_checkpoints *checkpoints, FILE *file, const char *
             "compressor or policy; use another folder");
     if (loads && found.step > (uint64_t)checkpoints->setup.last_step)
         return GT_FAIL_AT(error, path, 0, 0, "this checkpoint is past the scenario's last step");
-    if (loads && !read_body(&checkpoints->state, &stream, found.version))
+    if (loads && !read_body(checkpoints, &stream, found.version))
         return GT_FAIL_AT(error, path, 0, 0,
                           "the checkpoint is truncated or damaged; remove this "
                           "file to resume from the one before");
@@ -169,26 +173,43 @@ gt_status gt_checkpoints_resume(gt_checkpoints *checkpoints) {
     return status;
 }
 
-gt_status gt_checkpoints_save(gt_checkpoints *checkpoints, int64_t before, int64_t after) {
-    int64_t every = checkpoints->setup.every;
-    if (!checkpoints->setup.folder || after / every == before / every)
-        return GT_OK;
+static gt_status write_file(gt_checkpoints *checkpoints, int endpoint, int64_t step,
+                            size_t fields) {
     char path[PATH_BYTES];
     gt_output output;
-    GT_TRY(gt_output_open(&output, path_of(checkpoints, after, checkpoints->setup.endpoint, path),
+    GT_TRY(gt_output_open(&output, path_of(checkpoints, step, endpoint, path),
                           checkpoints->setup.error));
     header head = {.version = VERSION,
-                   .endpoint = (uint32_t)checkpoints->setup.endpoint,
+                   .endpoint = (uint32_t)endpoint,
                    .fingerprint = checkpoints->setup.fingerprint,
-                   .step = (uint64_t)after};
+                   .step = (uint64_t)step};
     memcpy(head.magic, MAGIC, sizeof MAGIC);
     gt_checkpoint_stream stream = stream_of(checkpoints, output.stream, true);
     stream_header(&stream, &head);
-    write_fields(&checkpoints->state, &stream);
+    write_fields(&checkpoints->state, fields, &stream);
     GT_TRY(gt_output_commit(&output, checkpoints->setup.error));
     /* The one before stays, since others may not have finished this one. */
     if (checkpoints->kept_steps[1] > 0)
-        unlink(path_of(checkpoints, checkpoints->kept_steps[1], checkpoints->setup.endpoint, path));
+        unlink(path_of(checkpoints, checkpoints->kept_steps[1], endpoint, path));
+    return GT_OK;
+}
+
+static bool is_due(const gt_checkpoints *checkpoints, int64_t before, int64_t after) {
+    const gt_checkpoint_setup *setup = &checkpoints->setup;
+    return setup->folder && after / setup->every != before / setup->every;
+}
+
+gt_status gt_checkpoints_stand_in(gt_checkpoints *checkpoints, int endpoint, int64_t before,
+                                  int64_t after) {
+    return is_due(checkpoints, before, after)
+               ? write_file(checkpoints, endpoint, after, checkpoints->common_fields)
+               : GT_OK;
+}
+
+gt_status gt_checkpoints_save(gt_checkpoints *checkpoints, int64_t before, int64_t after) {
+    if (!is_due(checkpoints, before, after))
+        return GT_OK;
+    GT_TRY(write_file(checkpoints, checkpoints->setup.endpoint, after, checkpoints->state.count));
     checkpoints->kept_steps[1] = checkpoints->kept_steps[0];
     checkpoints->kept_steps[0] = after;
     return GT_OK;

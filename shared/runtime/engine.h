@@ -7,6 +7,7 @@
 #include "learn/learn.h"
 #include "program/bindings.h"
 #include "record/record.h"
+#include "runtime/snapshots.h"
 
 /* A program to run, once for each of some steps. A rank starts a step when it has ended the one
  * before, without waiting for the others. */
@@ -82,9 +83,11 @@ struct gt_engine {
     gt_device *device[2];   /* of the compute stream and the codec stream */
     const gt_gemm *gemm;    /* for real models; NULL for the CPU's */
     bool is_simulated;
-    gt_error *error; /* explains any failure below */
+    gt_snapshots *snapshots; /* where the job can outlive a process; otherwise NULL */
+    gt_error *error;         /* explains any failure below */
 
-    /* Sets the clock and forgets earlier work. All endpoints call it together, once. */
+    /* Sets the clock and forgets earlier work. All endpoints call it together. After a death
+     * the clock runs on. */
     gt_status (*start_clock)(gt_engine *engine, double time_s);
     double (*now)(gt_engine *engine);
     /* Lets this much of the job's time pass at once. Only an engine that is given a gt_whole_job

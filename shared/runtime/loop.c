@@ -4,8 +4,8 @@
 #include "runtime/losses.h"
 #include "runtime/membership.h"
 #include "runtime/observe.h"
-#include "runtime/outer_values.h"
 #include "runtime/policy_setup.h"
+#include "runtime/resume.h"
 #include "runtime/round.h"
 #include "runtime/saved_state.h"
 #include "runtime/values.h"
@@ -58,22 +58,9 @@ static gt_status init(gt_loop *loop) {
     gt_observations_init(loop, loop->options->keeps_observations && scenario->policy_count > 0);
     GT_TRY(gt_pool_check(pool, engine->error));
     gt_group_assign(&loop->group, NULL);
-    if (loop->options->checkpoint_folder)
+    if (loop->options->checkpoint_folder || engine->snapshots)
         gt_describe_loop_state(loop, &loop->checkpoints.state);
-    return GT_OK;
-}
-
-static gt_status resume_or_start(gt_loop *loop) {
-    gt_replica *replica = &loop->replica;
-    GT_TRY(gt_checkpoints_resume(&loop->checkpoints));
-    gt_outer_values_start(loop);
-    if (loop->progress.step == 0)
-        return gt_controller_start(&loop->controller, loop->engine->error);
-    gt_controller_restore(&loop->controller);
-    gt_replica_upload(replica, replica->weights, replica->host_weights, gt_all_values(replica));
-    loop->reducer.memory_in_use = loop->progress.memory_in_use;
-    loop->progress.evaluated_step = 0; /* that score went with the earlier run's records */
-    return GT_OK;
+    return gt_state_check(&loop->checkpoints.state, engine->error);
 }
 
 /* Real payloads are counted only where every rank has the same buckets. */
@@ -140,19 +127,8 @@ static gt_status evaluate(gt_loop *loop) {
     double start_s = loop->engine->now(loop->engine);
     progress->evaluated_step = progress->step;
     GT_TRY(gt_complete_weights(loop));
-    if (gt_leads(loop))
+    if (gt_keeps_records(loop))
         gt_evaluator_take(&loop->evaluator, progress->step, progress->time_s);
-    loop->aside_s += loop->engine->now(loop->engine) - start_s;
-    return GT_OK;
-}
-
-static gt_status save_if_due(gt_loop *loop, int64_t before) {
-    /* An excluded rank has no current state to save. */
-    if (!loop->options->checkpoint_folder || loop->left_behind || loop->rejoin_due ||
-        loop->group.count < loop->scenario->cluster.ranks)
-        return GT_OK;
-    double start_s = loop->engine->now(loop->engine);
-    GT_TRY(gt_checkpoints_save(&loop->checkpoints, before, loop->progress.step));
     loop->aside_s += loop->engine->now(loop->engine) - start_s;
     return GT_OK;
 }
@@ -194,7 +170,8 @@ static gt_status run_round(gt_loop *loop) {
     progress->memory_in_use = loop->reducer.memory_in_use;
     if (loop->options->whole_job)
         skip_ahead(loop);
-    return save_if_due(loop, before);
+    GT_TRY(gt_save_if_due(loop, before));
+    return gt_take_snapshot(loop);
 }
 
 static bool goes_on(const gt_loop *loop) {
@@ -214,7 +191,7 @@ static gt_status conclude(gt_loop *loop) {
         GT_TRY(evaluate(loop));
     gt_final_record final = {gt_weights_hash(&loop->replica)};
     GT_TRY(gt_all_equal(loop, final.weights_hash, &final.replicas_identical));
-    if (gt_leads(loop))
+    if (gt_keeps_records(loop))
         engine->publish(engine,
                         &(gt_record){GT_RECORD_FINAL, loop->progress.step, &final, sizeof final});
     return GT_OK;
@@ -223,11 +200,11 @@ static gt_status conclude(gt_loop *loop) {
 static gt_status run(gt_loop *loop) {
     gt_progress *progress = &loop->progress;
     GT_TRY(init(loop));
-    GT_TRY(gt_rehearse(loop));
-    GT_TRY(resume_or_start(loop));
+    GT_TRY(gt_recovers(loop) ? GT_OK : gt_rehearse(loop));
+    GT_TRY(gt_resume_or_start(loop));
+    GT_TRY(gt_recovers(loop) ? GT_OK : gt_take_snapshot(loop));
     GT_TRY(loop->engine->start_clock(loop->engine, progress->time_s));
-    if (progress->step == 0) /* a policy may leave ranks out from the start */
-        GT_TRY(gt_regroup(loop));
+    GT_TRY(gt_regroup(loop)); /* ranks may be out from the start */
     while (goes_on(loop))
         GT_TRY(run_round(loop));
     if (!loop->left_behind)
@@ -244,6 +221,8 @@ gt_status gt_run_loop(const gt_scenario *scenario, const gt_job_options *options
                     .pool = {.device = engine->device[GT_STREAM_COMPUTE]}};
     gt_status status = run(&loop);
     engine->settle(engine, status);
+    if (engine->snapshots && loop.evaluator.count > 0) /* the job may yet go on */
+        gt_evaluator_flush(&loop.evaluator);
     gt_programs_free(&loop.programs);
     gt_replica_free(&loop.replica);
     gt_checkpoints_free(&loop.checkpoints);

@@ -14,6 +14,7 @@
 /* What all members hold alike, besides the weights and the controller. */
 typedef struct gt_progress {
     int64_t step;           /* steps finished */
+    int64_t rounds;         /* finished in this run */
     int64_t evaluated_step; /* at the last evaluation */
     double time_s, step_s;  /* the end and the length of the last */
     double first_loss;
@@ -83,7 +84,7 @@ static inline bool gt_leads(const gt_loop *loop) {
 
 /* Where the leader may die for real, every member keeps the job's records. */
 static inline bool gt_keeps_records(const gt_loop *loop) {
-    return gt_leads(loop) || (loop->commits && !loop->engine->is_simulated);
+    return gt_leads(loop) || loop->engine->snapshots;
 }
 
 /* Policies decide for whole workers. These give what that means for a rank. */

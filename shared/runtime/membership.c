@@ -18,7 +18,7 @@ typedef struct region {
     size_t bytes;
 } region;
 
-enum { REGIONS = 4 };
+enum { REGIONS = 5 };
 
 static size_t recall_regions(gt_loop *loop, region regions[REGIONS]) {
     regions[0] = (region){&loop->progress, sizeof loop->progress};
@@ -26,17 +26,28 @@ static size_t recall_regions(gt_loop *loop, region regions[REGIONS]) {
     regions[2] =
         (region){loop->positions, (size_t)loop->scenario->cluster.ranks * sizeof(uint64_t)};
     regions[3] = (region){loop->view, gt_view_bytes(loop->controller.setup.ranks)};
-    return regions[0].bytes + regions[1].bytes + regions[2].bytes + regions[3].bytes;
+    regions[4] = (region){loop->checkpoints.kept_steps, sizeof loop->checkpoints.kept_steps};
+    size_t bytes = 0;
+    for (int i = 0; i < REGIONS; i++)
+        bytes += regions[i].bytes;
+    return bytes;
 }
 
-/* Copies the members' common state into loop->recall, or out of it. Returns its size. */
-static size_t copy_recall(gt_loop *loop, bool packing) {
+size_t gt_pack_common_state(gt_loop *loop) {
     region regions[REGIONS];
     size_t bytes = recall_regions(loop, regions);
     char *at = loop->recall;
     for (int i = 0; i < REGIONS; at += regions[i++].bytes)
-        memcpy(packing ? at : regions[i].data, packing ? regions[i].data : at, regions[i].bytes);
+        memcpy(at, regions[i].data, regions[i].bytes);
     return bytes;
+}
+
+void gt_unpack_common_state(gt_loop *loop, const char *packed) {
+    region regions[REGIONS];
+    recall_regions(loop, regions);
+    for (int i = 0; i < REGIONS; packed += regions[i++].bytes)
+        memcpy(regions[i].data, packed, regions[i].bytes);
+    gt_controller_restore(&loop->controller);
 }
 
 void gt_membership_init(gt_loop *loop) {
@@ -122,11 +133,8 @@ static gt_status listen(standby *s, double until_s) {
         if (!s->over || engine != s->loop->engine)
             continue; /* a loop that hosts other ranks too has kept up by itself */
         s->loop->left_behind = message.kind == DISMISS;
-        if (message.kind == RECALL) {
-            memcpy(s->loop->recall, message.data, message.bytes);
-            copy_recall(s->loop, false);
-            gt_controller_restore(&s->loop->controller);
-        }
+        if (message.kind == RECALL)
+            gt_unpack_common_state(s->loop, message.data);
     }
     return GT_OK;
 }
@@ -198,7 +206,7 @@ gt_status gt_collect_probes(gt_loop *loop) {
 static gt_status notify_excluded(gt_loop *loop) {
     const bool *member = gt_chosen_ranks(loop);
     int leader = first_member(loop, false);
-    size_t recall_bytes = copy_recall(loop, true);
+    size_t recall_bytes = gt_pack_common_state(loop);
     for (int rank = 0; rank < loop->scenario->cluster.ranks; rank++) {
         gt_message message = {.peer = rank,
                               .kind = member[rank] ? RECALL : NEW_LEADER,

@@ -5,6 +5,9 @@
 #include "runtime/loop_state.h"
 
 void gt_membership_init(gt_loop *loop);
+/* Copies what all members hold alike into loop->recall, and gives its size. */
+size_t gt_pack_common_state(gt_loop *loop);
+void gt_unpack_common_state(gt_loop *loop, const char *packed);
 /* Carries out the decision on who takes part. */
 gt_status gt_regroup(gt_loop *loop);
 /* The leader puts the latest probes of excluded ranks in their reports. */

@@ -323,6 +323,7 @@ gt_status gt_conclude_round(gt_loop *loop, int64_t steps, double raw_bytes, cons
     if (gt_keeps_records(loop) && !loop->options->whole_job)
         publish_steps(loop, totals.step, steps);
     progress->step += steps;
+    progress->rounds++;
     progress->time_s = totals.step.end_s;
     progress->step_s = totals.step.duration_s / (double)steps;
     progress->stopped = diverged || (!quiet && totals.wants_stop);

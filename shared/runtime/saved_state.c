@@ -20,6 +20,7 @@ void gt_describe_loop_state(gt_loop *loop, gt_state *state) {
     describe_progress(&loop->progress, state);
     gt_controller_describe(&loop->controller, state);
     gt_state_add(state, gt_host_field(GT_STATE_INT64, loop->positions, ranks), "positions");
+    loop->checkpoints.common_fields = state->count;
     gt_state_add(state, gt_host_field(GT_STATE_FLOAT32, replica->host_weights, values), "weights");
     gt_state_add(
         state, gt_host_field(GT_STATE_FLOAT32, replica->optimizer, (size_t)replica->slots * values),

@@ -129,10 +129,10 @@ static gt_status measure_lab(const cli_args *args, json_t **report, gt_error *er
 static gt_status start_ranks(const cli_args *args, gt_log_hints hints, gt_error *error) {
     double ranks = fmax(2, fmax(hints.nodes, 1) * fmax(hints.gpus, 1));
     json_t *report = NULL;
-    gt_status status =
-        cli_value(args, "--lab")
-            ? measure_lab(args, &report, error)
-            : cli_launch_again(args, (int)fmin(ranks, GT_MAX_RANKS), NULL, &report, error);
+    gt_status status = cli_value(args, "--lab")
+                           ? measure_lab(args, &report, error)
+                           : cli_launch_again(args, (gt_launch){(int)fmin(ranks, GT_MAX_RANKS)},
+                                              NULL, &report, error);
     if (status == GT_OK)
         cli_show_fit(args, report);
     json_decref(report);

@@ -75,8 +75,9 @@ static const char *name_of(gt_backend backend) {
 
 gt_status machine_launch(const cli_args *args, const machine *m, int ranks, json_t **result,
                          gt_error *error) {
-    return cli_launch_again(args, ranks, (const char *[]){"--backend", name_of(m->backend), NULL},
-                            result, error);
+    return cli_launch_again(args, (gt_launch){ranks},
+                            (const char *[]){"--backend", name_of(m->backend), NULL}, result,
+                            error);
 }
 
 /* The caller removes the file. */

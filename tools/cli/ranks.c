@@ -39,7 +39,7 @@ static size_t length_of(const char *const *words) {
 }
 
 /* The program, then the words of each list. */
-static gt_status launch(int processes, const char *const *const lists[3], json_t **result,
+static gt_status launch(gt_launch ranks, const char *const *const lists[3], json_t **result,
                         gt_error *error) {
     char program[PATH_MAX] = "", *output;
     if (readlink("/proc/self/exe", program, sizeof program - 1) < 0)
@@ -55,7 +55,7 @@ static gt_status launch(int processes, const char *const *const lists[3], json_t
             *next++ = (char *)lists[list][i];
     if (isatty(STDERR_FILENO))
         setenv("GRADTWIN_TERMINAL", "1", 1);
-    gt_status status = gt_exec_launch(processes, argv, &output, error);
+    gt_status status = gt_exec_launch(ranks, argv, &output, error);
     /* NCCL_DEBUG=VERSION has NCCL print a line there first. */
     const char *json = status == GT_OK ? strchr(output, '{') : NULL;
     if (status == GT_OK && (!json || !(*result = json_loads(json, JSON_DISABLE_EOF_CHECK, NULL))))
@@ -66,12 +66,13 @@ static gt_status launch(int processes, const char *const *const lists[3], json_t
 }
 
 gt_status cli_launch(int processes, const char *const *words, json_t **result, gt_error *error) {
-    return launch(processes, (const char *const *[]){words, NULL, NULL}, result, error);
+    return launch((gt_launch){processes}, (const char *const *[]){words, NULL, NULL}, result,
+                  error);
 }
 
-gt_status cli_launch_again(const cli_args *args, int processes, const char *const *more,
+gt_status cli_launch_again(const cli_args *args, gt_launch ranks, const char *const *more,
                            json_t **result, gt_error *error) {
-    return launch(processes,
+    return launch(ranks,
                   (const char *const *[]){(const char *[]){args->argv[1], "--json", NULL},
                                           (const char *const *)args->argv + 2, more},
                   result, error);

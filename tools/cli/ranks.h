@@ -21,7 +21,7 @@ gt_status cli_backend(const cli_args *args, gt_backend *backend, gt_error *error
 /* Starts this program with `words`, which end in NULL, on local ranks. Rank 0 must print JSON. */
 gt_status cli_launch(int processes, const char *const *words, json_t **result, gt_error *error);
 /* The same with this command line and --json, then `more`, which may be NULL. */
-gt_status cli_launch_again(const cli_args *args, int processes, const char *const *more,
+gt_status cli_launch_again(const cli_args *args, gt_launch ranks, const char *const *more,
                            json_t **result, gt_error *error);
 
 /* If this process is a rank and has failed, prints the cause and ends the whole job. */

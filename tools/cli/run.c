@@ -25,11 +25,12 @@ static gt_status read_options(const cli_args *args, gt_exec_options *options, gt
 static gt_status launch(const cli_args *args, const gt_scenario *scenario, json_t **summary,
                         gt_error *error) {
     gt_lab *lab = NULL;
+    gt_launch ranks = {scenario->cluster.endpoints, gt_commits_rounds(scenario)};
     gt_status status = cli_value(args, "--lab") ? gt_lab_enter(scenario, &lab, error) : GT_OK;
     if (status == GT_OK && lab)
         status = gt_lab_prepare_mpi(lab, GT_LAB_AS_SCENARIO, error);
     if (status == GT_OK)
-        status = cli_launch_again(args, scenario->cluster.endpoints, NULL, summary, error);
+        status = cli_launch_again(args, ranks, NULL, summary, error);
     gt_lab_close(lab);
     return status;
 }

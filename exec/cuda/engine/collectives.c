@@ -168,10 +168,10 @@ static gt_status swap_sizes(exchange *x) {
     MPI_Request *request = x->host_stream->requests;
     for (size_t distance = 1; distance <= leg_count(x); distance++) {
         leg l = leg_at(x, distance);
-        MPI_Irecv(l.received_bytes, sizeof(size_t), MPI_BYTE, ranks[l.from], x->host_stream->tag,
-                  MPI_COMM_WORLD, request++);
-        MPI_Isend(l.sent_bytes, sizeof(size_t), MPI_BYTE, ranks[l.to], x->host_stream->tag,
-                  MPI_COMM_WORLD, request++);
+        gt_post(process, false, ranks[l.from], x->host_stream->tag, l.received_bytes,
+                sizeof(size_t), request++);
+        gt_post(process, true, ranks[l.to], x->host_stream->tag, l.sent_bytes, sizeof(size_t),
+                request++);
         x->sent_bytes += (double)*l.sent_bytes;
     }
     GT_TRY(gt_await(process, 2 * (int)leg_count(x), x->host_stream->requests, MPI_STATUSES_IGNORE,

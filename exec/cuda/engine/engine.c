@@ -100,6 +100,8 @@ static gt_status engine_close(gt_process *process, gt_status status) {
                                        rank->streams[i]));
     free(rank);
     process->gpu = NULL;
+    if (process->world->outlives_deaths)
+        alarm(0);
     return status == GT_OK && process->failed ? GT_ERR_RUN : status;
 }
 

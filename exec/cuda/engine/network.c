@@ -14,7 +14,7 @@ struct gt_cuda_network {
         uint64_t id;
         int stream;
         ncclComm_t comm;
-    } made[MAX_COMMUNICATORS]; /* the first is of all endpoints. Launches take turns to add one. */
+    } made[MAX_COMMUNICATORS]; /* the first is of all that live. Launches take turns to add one. */
     int count;
     gt_cuda_channel channels[GT_MAX_STREAMS];
     cudaStream_t idle; /* an event on it marks the host's present moment */
@@ -131,7 +131,7 @@ static gt_status complete(const gt_cuda_operation *operation, ncclResult_t resul
     return gt_cuda_await_end(operation, &seconds);
 }
 
-/* The first member makes an id, and MPI takes it to the others. `ranks` NULL counts from 0. */
+/* The first member makes an id, and MPI takes it to the others. */
 static gt_status create(gt_stream *stream, uint64_t group_id, const int *ranks, int count,
                         int own) {
     gt_process *process = stream->process;
@@ -146,15 +146,10 @@ static gt_status create(gt_stream *stream, uint64_t group_id, const int *ranks, 
     if (own == 0)
         GT_TRY(check(&operation, ncclGetUniqueId(&id)));
     for (int m = 0; m < count; m++) {
-        int peer = ranks ? ranks[m] : m;
+        int peer = ranks[m];
         if ((own == 0) == (m == 0))
             continue;
-        if (own == 0)
-            MPI_Isend(&id, sizeof id, MPI_BYTE, peer, stream->tag, MPI_COMM_WORLD,
-                      stream->requests);
-        else
-            MPI_Irecv(&id, sizeof id, MPI_BYTE, peer, stream->tag, MPI_COMM_WORLD,
-                      stream->requests);
+        gt_post(process, own == 0, peer, stream->tag, &id, sizeof id, stream->requests);
         GT_TRY(gt_await(process, 1, stream->requests, MPI_STATUSES_IGNORE, peer));
     }
     ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
@@ -244,8 +239,9 @@ gt_status gt_cuda_network_open(gt_cuda_rank *rank) {
         GT_TRY(GT_CUDA(error, cudaEventCreateWithFlags, &channel->ended, cudaEventDefault));
     }
     GT_TRY(GT_CUDA(error, cudaStreamCreateWithPriority, &network->idle, cudaStreamNonBlocking, 0));
-    GT_TRY(create(&rank->process->streams[GT_STREAM_GRADIENTS], 0, NULL,
-                  rank->process->scenario->cluster.endpoints, rank->process->engine.first_rank));
+    const gt_world *world = rank->process->world;
+    GT_TRY(create(&rank->process->streams[GT_STREAM_GRADIENTS], 0, world->ranks, world->size,
+                  world->places[world->rank]));
     return warm_up(rank);
 }
 

@@ -6,7 +6,7 @@
 
 #include <nccl.h>
 
-/* Makes the communicator of all endpoints, in which a process has its own rank, and connects it. */
+/* Makes the communicator of all living endpoints, and connects it. */
 gt_status gt_cuda_network_open(gt_cuda_rank *rank);
 /* Ends any operation in flight, on which freeing device memory would wait for ever. */
 void gt_cuda_network_abort(gt_cuda_rank *rank);
