@@ -12,6 +12,7 @@ pytestmark = [pytest.mark.heavy, pytest.mark.skipif(not PYTHON, reason="needs Py
 ROUND = 3
 CASES = ["lost_worker", "first_rank_dies", "newcomers", "spot_notice", "busy_workers"]
 CASES += ["hung_loop", "stopped_and_resumed", "in_mid_message", "islands", "random_runs"]
+CASES += ["all_are_replaced"]
 
 
 @pytest.fixture(scope="module")
@@ -94,6 +95,13 @@ def test_results_are_whole_when_the_first_rank_dies(seen):
     assert run["statuses"] == [0, 0]
     check_rules(run, 60)
     assert (run["written"]["steps"], moves_of(run)) == (58, [("exclude", 0)])
+
+
+def test_results_outlast_all_the_workers_who_began(seen):
+    run = seen["all_are_replaced"]
+    assert run["statuses"] == [0, 0]
+    assert run["written"]["steps"] == 498
+    assert [action for action, _ in moves_of(run)] == ["exclude", "rejoin"] * 2
 
 
 def test_newcomers_fill_a_seat_and_add_one(seen):

@@ -133,7 +133,8 @@ gt_verdict gt_world_confer(gt_world *world, bool has_written, double timeout_s, 
         is_chosen = holds_for_all(world, is_chosen, timeout_s);
     }
     if (chosen.round < 0) {
-        GT_FAIL(error, GT_ERR_RUN, "a rank died before the first step, so the run was stopped");
+        (void)GT_FAIL(error, GT_ERR_RUN,
+                      "a rank died before the first step, so the run was stopped");
         return GT_JOB_FAILED;
     }
     gt_records_rewind(world, chosen.step);

@@ -54,6 +54,7 @@ static gt_status init(gt_loop *loop) {
     gt_checkpoints_init(&loop->checkpoints, gt_checkpoint_setup_of(scenario, loop->options, engine),
                         pool);
     loop->commits = gt_commits_rounds(scenario);
+    loop->outlives_leader = engine->snapshots;
     gt_membership_init(loop);
     gt_observations_init(loop, loop->options->keeps_observations && scenario->policy_count > 0);
     GT_TRY(gt_pool_check(pool, engine->error));

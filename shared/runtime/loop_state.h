@@ -76,15 +76,16 @@ typedef struct gt_loop {
     char *recall;               /* what a returning rank is sent */
     bool left_behind;           /* the job ended while this engine's only rank was excluded */
     bool commits;               /* each round counts only once its members have voted for it */
+    bool outlives_leader;       /* whose process may really die */
 } gt_loop;
 
 static inline bool gt_leads(const gt_loop *loop) {
     return gt_hosts(loop->engine, loop->group.ranks[0]);
 }
 
-/* Where the leader may die for real, every member keeps the job's records. */
+/* Where the leader may die, every member keeps the job's records. */
 static inline bool gt_keeps_records(const gt_loop *loop) {
-    return gt_leads(loop) || loop->engine->snapshots;
+    return gt_leads(loop) || loop->outlives_leader;
 }
 
 /* Policies decide for whole workers. These give what that means for a rank. */

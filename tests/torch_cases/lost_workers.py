@@ -27,6 +27,7 @@ from forked_workers import Workers
 
 JOB = Path("job.yaml").resolve()
 ROUND = 3
+PAUSES = range(280, 400, 20)  # steps that give a newcomer time to start
 DILOCO = {"kind": "local-sgd", "local_steps": ROUND, "island": 1, "outer_momentum": 0.5}
 STRATEGIES = {
     "allreduce": {},
@@ -200,6 +201,16 @@ def first_rank_dies():
         first, *others = by_seat(workers)
         workers.send(first, signal.SIGKILL)
         return seen(workers, others)
+
+
+def all_are_replaced():
+    """The first joins after the leader has archived a batch by itself."""
+    setup = Setup(2, steps=500, step_s=0.002, at={n: lambda _: time.sleep(0.3) for n in PAUSES})
+    with started(setup, setup, step=PAUSES[0]) as workers:
+        for first in 0, 1:
+            workers.send(first, signal.SIGKILL)
+            workers.await_step(workers.start(setup), PAUSES[3 * first + 2])
+        return seen(workers, [2, 3])
 
 
 def newcomers():

@@ -161,6 +161,7 @@ gt_status gt_bridge_open(gt_bridge *bridge, const gt_host *host, int rank,
                       .options = &bridge->options,
                       .engine = engine,
                       .commits = commits,
+                      .outlives_leader = commits,
                       .pool = {.device = engine->device[GT_STREAM_COMPUTE]},
                       .replica.loss = NAN};
     bridge->layout = *pool;

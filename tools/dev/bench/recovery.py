@@ -20,6 +20,7 @@ from harness import print_table
 
 RANKS, STEP_S = 3, 0.1
 TORCHFT_TIMEOUT_S = 10  # its default is 60 s
+JOIN_TIMEOUT_MS = 60_000  # the default of its lighthouse command
 
 
 def small_model() -> tuple[torch.nn.Module, torch.optim.Optimizer]:
@@ -63,7 +64,7 @@ def plain_ddp(store: dist.Store, log: Log, steps: int) -> None:
 def lighthouse(store: dist.Store, _: Log, heartbeat_ms: int) -> None:
     from torchft._torchft import LighthouseServer
 
-    server = LighthouseServer("127.0.0.1:0", 2, heartbeat_timeout_ms=heartbeat_ms)
+    server = LighthouseServer("127.0.0.1:0", 2, JOIN_TIMEOUT_MS, heartbeat_timeout_ms=heartbeat_ms)
     store.set("lighthouse", "http://127.0.0.1:" + server.address().rpartition(":")[2])
     signal.pause()
 
@@ -118,6 +119,7 @@ def stall_s(work: Callable[..., None], event: str, heartbeat_ms: int = 0) -> flo
         if event == "join":
             workers.send(last, signal.SIGKILL)
             workers.await_step(first, 25)
+            time.sleep(heartbeat_ms / 1000)  # until the dead one is forgotten
         since, step = time.monotonic(), workers.entries(first, "step")[-1]["step"]
         if event == "join":
             workers.await_step(workers.start(work), step + 1)

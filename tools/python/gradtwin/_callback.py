@@ -14,6 +14,8 @@ from ._command import Changes, File
 from ._errors import InputError
 from ._native import Bridge
 
+_OPTIMIZER = "optimizer of rank "
+
 
 class TrainerCallback(transformers.TrainerCallback):  # type: ignore[misc]
     """`trainer.add_callback(gradtwin.TrainerCallback(trainer, "tuned.yaml"))`
@@ -47,11 +49,18 @@ class TrainerCallback(transformers.TrainerCallback):  # type: ignore[misc]
     def _state(self) -> dict[str, Any]:
         state: dict[str, Any] = {"gradtwin": self.job}
         if self._has_islands:  # each has its own, and the Trainer saves only rank 0's
-            state[self._optimizer_key()] = (self._trainer.optimizer.state_dict(),)
+            key = f"{_OPTIMIZER}{self._trainer.args.process_index}"
+            state[key] = (self._trainer.optimizer.state_dict(),)
         return state
 
-    def _optimizer_key(self) -> str:
-        return f"optimizer of rank {self._trainer.args.process_index}"
+    def _load_optimizer(self, folder: Path) -> None:
+        """Islands past the saved ones take those in turn."""
+        keys = dcp.FileSystemReader(folder).read_metadata().state_dict_metadata
+        count = len({key.partition(".")[0] for key in keys if key.startswith(_OPTIMIZER)})
+        key = f"{_OPTIMIZER}{self._trainer.args.process_index % count}"
+        saved = {key: (self._trainer.optimizer.state_dict(),)}
+        dcp.load(saved, checkpoint_id=folder, no_dist=True)
+        self._trainer.optimizer.load_state_dict(saved[key][0])
 
     @staticmethod
     def _folder(args: Any, state: Any) -> Path:
@@ -67,10 +76,10 @@ class TrainerCallback(transformers.TrainerCallback):  # type: ignore[misc]
                 stacklevel=2,
             )
             return
-        saved = self._state()
-        dcp.load(saved, checkpoint_id=folder)
+        assert self.job
+        self.job.load(folder)
         if self._has_islands:
-            self._trainer.optimizer.load_state_dict(saved[self._optimizer_key()][0])
+            self._load_optimizer(folder)
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         trainer = self._trainer

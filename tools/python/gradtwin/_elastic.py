@@ -25,11 +25,13 @@ from ._command import File
 from ._errors import Disconnected, Error, InputError, Left
 from ._job import Job, Request
 from ._native import Bridge, NativeTurn
+from ._records import Archive
 from ._team import Team
 from ._view import Motion, Move, Phase, Register, Role, View
 
 # What a member knows of the job's common state.
 _NOTHING, _ALL_BUT_VOTES, _ALL = range(3)
+_RECORDS_A_BATCH = 256  # which bounds what a join must archive
 
 
 class ElasticJob(Job):
@@ -47,6 +49,7 @@ class ElasticJob(Job):
         self._ending: BaseException | None = None  # what its next step will raise
         self._is_closing = self._is_over = False
         self._reunion: Any = None  # what it got at a reunion that came in the midst of its step
+        self._archived = 0  # how many records it had when it last added to the archive
         self._workers = 0  # with a seat in the bridge
         super().__init__(parameters, request)
 
@@ -118,6 +121,7 @@ class ElasticJob(Job):
         self._is_in = self._has_been_in = team.takes_part
         self._knows = _ALL if self._is_in else _NOTHING
         self._name = f"{self._name}x{team.view.run}"
+        self._archive = Archive(register, team.view.run)
 
     def _wanted_seat(self) -> int:
         if self._group or self._has_been_in:
@@ -200,6 +204,8 @@ class ElasticJob(Job):
         source = max(range(members.size), key=lambda member: table[member][0])
         common = members.broadcast_value(_state.common_fields(self._bridge), source)
         if view.having(Role.JOINING):
+            if members.member == source:  # the joiners may outlast all who have these records
+                self._add_to_archive()
             self._pass_state(view, [not row[2] for row in table[self._place :: size]])
         _state.fill(_state.common_fields(self._bridge), common)
         self._bridge.call("restore", False)
@@ -210,6 +216,11 @@ class ElasticJob(Job):
         if view.having(Role.JOINING):
             self._deal(view.taking_part)
         self._bridge.call("end_wait")
+
+    def _add_to_archive(self) -> None:
+        assert self._archive
+        self._archive.add(self._records, self.steps)
+        self._archived = len(self._records)
 
     def _pass_state(self, view: View, is_new: list[bool]) -> None:
         """The members who have it take the joiners in turn. Places here are among the peers."""
@@ -306,6 +317,8 @@ class ElasticJob(Job):
         """Call once the worker's state has followed the commit that ended a round."""
         with self._ending_on_error():
             self._deal(self._connected_view.taking_part)
+            if self.leads and len(self._records) >= self._archived + _RECORDS_A_BATCH:
+                self._add_to_archive()
             self._follow_policies()
             self._team.let_joiners_in()
             self._step_out_if_unwanted()
@@ -452,6 +465,9 @@ class ElasticJob(Job):
 
     def load_state_dict(self, state: dict[str, Any] | Sequence[dict[str, Any]]) -> None:
         super().load_state_dict(state)
+        self._archived = 0
+        if self.leads and self._archive:
+            self._archive.clear()
         if self._is_in:
             decision = _state.common_fields(self._bridge)["decision.member"]
             decision[self._connected_view.taking_part] |= not self._bridge.facts["leaves_out"]

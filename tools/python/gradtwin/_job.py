@@ -24,7 +24,7 @@ from ._command import Changes, File
 from ._errors import Error, InputError
 from ._native import STEP_RECORD, Bridge, NativeTurn
 from ._network import Network, uses_nccl
-from ._records import Record, gathered
+from ._records import Archive, Record, gathered
 from ._streams import QueuedStreams, streams_for
 
 TIMEOUT = timedelta(minutes=30)
@@ -57,6 +57,7 @@ class Job:
         self._rank: int = request.group.rank() if request.group else 0
         self._scaler, self._loss_scale = request.scaler, 0.0
         self._records: list[Record] = []
+        self._archive: Archive | None = None
         self._warnings: list[str] = []
         self._hooks: list[Any] = []
         self._other_bytes = 0.0  # sent in this step by collectives that are not the reducer's
@@ -457,7 +458,9 @@ class Job:
         """Every member calls this together. The first writes `output`, and gets the summary so far
         if any step has followed the warm-up."""
         self._bridge.settle()
-        records, said = gathered(self._network.members, self._records, self._warnings)
+        records, said = gathered(
+            self._network.members, self._records, self._warnings, self._archive
+        )
         if self._network.members.member == 0:
             if self._network.members.size < self._bridge.facts["ranks"]:
                 said.append("Some ranks are left out or lost.")

@@ -96,9 +96,9 @@ class Register:
             reason = str(cause).partition("\n")[0]
             raise Stopped(f"the job's store is lost ({reason})") from cause
 
-    def put(self, key: str, text: str) -> None:
+    def put(self, key: str, value: str | bytes) -> None:
         with self._asking():
-            self.store.set(key, text)
+            self.store.set(key, value)
 
     def add(self, key: str, amount: int) -> int:
         with self._asking():
