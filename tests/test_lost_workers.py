@@ -2,7 +2,9 @@
 
 import collections
 import itertools
+import os
 import subprocess
+from pathlib import Path
 
 import pytest
 from conftest import ROOT, Program
@@ -167,3 +169,13 @@ def test_an_island_leaves_and_joins_as_a_whole(seen, inside):
     assert (counts[:3], counts[-1]) == ([3, 2, 1], 3)
     newcomer = having("step", run["logs"][6])[-1]
     assert newcomer["counts"][1] > 40  # it has taken an inner optimiser, and not only its own steps
+
+
+@pytest.mark.full
+def test_the_example_is_restarted_by_torchrun_and_joins(gradtwin):
+    path = f"{Path(PYTHON).parent}:{os.environ['PATH']}"
+    environment = ENVIRONMENT | {"PATH": path, "PORT": str(20000 + os.getpid() % 10000)}
+    script = ROOT / "examples/spot/run.sh"
+    subprocess.run([script], cwd=gradtwin.folder, env=environment, timeout=300, check=True)
+    run = {"written": gradtwin.read_json("results/summary.json")}
+    assert [action for action, _ in moves_of(run)] == ["exclude", "rejoin"]

@@ -1,18 +1,20 @@
 """Brings the ranks' records together on the first member."""
 
+import collections
 import itertools
 import struct
-from operator import itemgetter
+from collections.abc import Hashable
 
 from ._group import Group
+from ._native import STEP_RECORD
 from ._view import Register
 from ._wire import from_bytes, to_bytes
 
 Record = tuple[int, int, bytes]  # its kind, its step, and a struct of the C code's
-_SPAN = 4  # of gt_record_kind: each rank has its own, and all the rest are the job's
-
-
+# Of gt_record_kind. Each rank has its own spans, and all the rest are the job's.
+_ACTION, _SPAN = 1, 4
 _HEAD = struct.Struct("<qqq")  # a record's kind, step and size
+_TIME_BYTES = 8  # with which an action begins
 
 
 def _packed(records: list[Record]) -> bytes:
@@ -28,9 +30,25 @@ def _unpacked(content: bytes) -> list[Record]:
     return records
 
 
-def _lacking(records: list[Record], found: list[Record]) -> list[Record]:
-    steps = {step for kind, step, _ in found if kind != _SPAN}
-    return [record for record in records if record[0] == _SPAN or record[1] not in steps]
+class _Merged:
+    """Each of the job's records once, from any number of members' lists."""
+
+    def __init__(self) -> None:
+        self.records: dict[Hashable, Record] = {}
+
+    def add(self, records: list[Record]) -> None:
+        repeats: collections.Counter[Hashable] = collections.Counter()
+        for record in records:
+            kind, step, data = record
+            key = kind, step, data[_TIME_BYTES:] if kind == _ACTION else b""
+            repeats[key] += 1
+            self.records.setdefault(object() if kind == _SPAN else (key, repeats[key]), record)
+
+    def stints(self) -> list[tuple[int, int]]:
+        """The ranges of steps that it has."""
+        steps = sorted({step for kind, step, _ in self.records.values() if kind == STEP_RECORD})
+        runs = itertools.groupby(enumerate(steps), lambda pair: pair[1] - pair[0])
+        return [(run[0][1], run[-1][1] + 1) for run in ([*pairs] for _, pairs in runs)]
 
 
 class Archive:
@@ -44,10 +62,10 @@ class Archive:
         return int(self._register.look(self._key + name) or 0)
 
     def add(self, records: list[Record], steps: int) -> None:
-        """Those of the first `steps` steps that it lacks."""
+        """Those that it lacks, of a member that has finished `steps` steps."""
         start = self._number("steps")
-        recent = itertools.takewhile(lambda r: r[0] == _SPAN or r[1] >= start, reversed(records))
-        batch = [record for record in recent if record[0] != _SPAN and record[1] < steps]
+        own = (record for record in reversed(records) if record[0] != _SPAN)
+        batch = list(itertools.takewhile(lambda record: record[1] >= start - 1, own))
         number = self._register.add(self._key + "batches", 1)
         self._register.put(f"{self._key}{number}", _packed(batch[::-1]))
         self._register.put(self._key + "steps", str(steps))
@@ -56,43 +74,31 @@ class Archive:
         self._register.put(self._key + "cleared", str(self._register.add(self._key + "batches", 0)))
         self._register.put(self._key + "steps", "0")
 
-    def read(self) -> list[Record]:
-        by_step: dict[int, list[Record]] = {}
-        count = self._register.add(self._key + "batches", 0)
-        for number in range(self._number("cleared") + 1, count + 1):
-            batch = _unpacked(self._register.look(f"{self._key}{number}"))
-            for step, records in itertools.groupby(sorted(batch, key=itemgetter(1)), itemgetter(1)):
-                by_step.setdefault(step, list(records))
-        return [record for records in by_step.values() for record in records]
-
-
-def _stints(steps: set[int]) -> list[tuple[int, int]]:
-    runs = itertools.groupby(enumerate(sorted(steps)), lambda pair: pair[1] - pair[0])
-    return [(run[0][1], run[-1][1] + 1) for run in ([*pairs] for _, pairs in runs)]
+    def batches(self) -> list[list[Record]]:
+        numbers = range(self._number("cleared"), self._register.add(self._key + "batches", 0))
+        return [_unpacked(self._register.look(f"{self._key}{n + 1}")) for n in numbers]
 
 
 def gathered(
     members: Group, records: list[Record], warnings: list[str], archive: Archive | None
 ) -> tuple[list[Record], list[str]]:
     """All members call this. Each may have the job's records of any steps that it took part in, so
-    they send only those that the first still lacks, and the one who has most goes first."""
-    steps = {step for kind, step, _ in records if kind != _SPAN}
-    counts = members.share_number(len(steps))
-    order = sorted(range(members.size), key=lambda member: -counts[member])
+    they send only those that the first may still lack, and the one who has most goes first."""
+    counts = members.share_number(sum(kind == STEP_RECORD for kind, _, _ in records))
     if members.member != 0:
         had = [range(*stint) for stint in members.receive_value(0)]
-        own = [r for r in records if r[0] == _SPAN or not any(r[1] in stint for stint in had)]
+        own = [r for r in records if r[0] in (_SPAN, _ACTION) or not any(r[1] in s for s in had)]
         members.send_value((from_bytes(_packed(own)), warnings), [0])
         return [], []
-    found = archive.read() if archive else []
-    said: list[str] = []
-    for member in order:
+    merged, said = _Merged(), list(warnings)
+    for batch in archive.batches() if archive else []:
+        merged.add(batch)
+    for member in sorted(range(members.size), key=lambda member: -counts[member]):
         if member == 0:
-            found += _lacking(records, found)
-            said = warnings + said
+            merged.add(records)
             continue
-        members.send_value(_stints({step for kind, step, _ in found if kind != _SPAN}), [member])
+        members.send_value(merged.stints(), [member])
         content, own_warnings = members.receive_value(member)
-        found += _unpacked(to_bytes(content))
+        merged.add(_unpacked(to_bytes(content)))
         said += own_warnings
-    return found, list(dict.fromkeys(said))
+    return list(merged.records.values()), list(dict.fromkeys(said))
