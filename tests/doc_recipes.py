@@ -92,6 +92,10 @@ RECIPES = [
         tested_by="test_pytorch.py::test_the_trainer_example_goes_the_whole_way",
     ),
     Recipe(
+        "examples/spot/run.sh",
+        tested_by="test_lost_workers.py::test_the_example_is_restarted_by_torchrun_and_joins",
+    ),
+    Recipe(
         "tools/gpu/check",
         tested_by="test_machine.py::test_the_check_for_a_gpu_machine_passes_on_the_emulation",
     ),
@@ -172,6 +176,8 @@ RECIPES = [
         before="STEPS=4 TOLERANCE=100 examples/pytorch/run.sh",
         needs=("lab", "torchvision", "fashion-mnist"),
     ),
+    torch_script("tools/dev/bench/recovery.py", "overhead"),
+    torch_script("tools/dev/accuracy/spot.py", "1 --steps 40 --unbroken 1", needs=("lab",)),
     torch_script("tools/dev/bench/pytorch_islands.py", "--runs 1 --steps 24", needs=("lab",)),
     script("tools/dev/bench/codec_speeds.py", "--passes 1"),
     script("tools/dev/bench/codec_feedback.py", "--passes 1"),
