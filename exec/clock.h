@@ -17,4 +17,11 @@ static inline struct timespec gt_timespec_of(double seconds) {
     return span;
 }
 
+static inline void gt_nap(double seconds) {
+    if (seconds > 0) {
+        struct timespec span = gt_timespec_of(seconds);
+        nanosleep(&span, NULL);
+    }
+}
+
 #endif

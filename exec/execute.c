@@ -4,6 +4,7 @@
 #include "base/warn.h"
 #include "exec/gpu_choice.h"
 #include "exec/launcher.h"
+#include "exec/mpi/recovery.h"
 #include "learn/blas.h"
 #include "result/summary.h"
 
@@ -13,8 +14,7 @@
 #include <stdlib.h>
 #include <sys/prctl.h>
 
-/* The time that a rank with an error has to print it and end the job, before others speak up. */
-static const double EXPLAINING_S = 5;
+static const double EXPLAINING_S = 2; /* to print an error and end the job */
 
 static void warn_of_gaps(const gt_scenario *scenario, const gt_gpu_choice *choice,
                          const gt_world *world, json_t *warnings) {
@@ -130,6 +130,15 @@ static gt_status attempt(gt_process *process, const gt_gpu_choice *choice, json_
     return status;
 }
 
+/* The first to return prints its error and ends the job. So the first living rank goes first, then
+ * any other that knows a cause. */
+static gt_status explain_in_turn(const gt_world *world, gt_error *error) {
+    bool knows_cause = error->status != GT_OK;
+    gt_nap(EXPLAINING_S * (knows_cause ? world->rank != world->ranks[0] : 3));
+    return knows_cause ? error->status
+                       : GT_FAIL(error, GT_ERR_RUN, "another rank has failed or stopped answering");
+}
+
 static gt_status run_through_deaths(gt_process fresh, const gt_gpu_choice *choice,
                                     json_t **summary) {
     gt_world *world = fresh.world;
@@ -142,16 +151,14 @@ static gt_status run_through_deaths(gt_process fresh, const gt_gpu_choice *choic
             return status;
         if (status != GT_OK)
             gt_world_revoke(world);
+        int64_t step = 0;
         gt_verdict verdict =
-            gt_world_confer(world, *summary != NULL, fresh.options->timeout_s, error);
+            gt_world_confer(world, *summary != NULL, fresh.options->timeout_s, &step, error);
         if (verdict == GT_JOB_IS_DONE)
             return GT_OK;
-        if (verdict == GT_JOB_FAILED && error->status == GT_OK) {
-            gt_nap(EXPLAINING_S);
-            return GT_FAIL(error, GT_ERR_RUN, "another rank has failed or stopped answering");
-        }
         if (verdict == GT_JOB_FAILED)
-            return error->status;
+            return explain_in_turn(world, error);
+        gt_records_rewind(world, step);
     }
 }
 
@@ -161,7 +168,8 @@ gt_status gt_execute(const gt_scenario *scenario, const gt_exec_options *options
     gt_gpu_choice choice;
     gt_world world;
     GT_TRY(join(scenario, options->backend, &choice, error));
-    gt_status status = gt_world_open(&world, scenario, error);
+    bool outlives_deaths = gt_commits_rounds(scenario) && gt_has_ulfm();
+    gt_status status = gt_world_open(&world, scenario->cluster.endpoints, outlives_deaths, error);
     if (status == GT_OK)
         status = run_through_deaths((gt_process){{.error = error}, scenario, options, &world},
                                     &choice, summary);
@@ -178,7 +186,7 @@ gt_status gt_exec_borrow(const gt_scenario *scenario, const gt_exec_options *opt
     gt_world world;
     GT_TRY(join(scenario, options->backend, &choice, error));
     gt_process process = {{.error = error}, scenario, options, &world};
-    gt_status status = gt_world_open(&world, scenario, error);
+    gt_status status = gt_world_open(&world, scenario->cluster.endpoints, false, error);
     if (status == GT_OK) {
         status = open_engine(&process, &choice);
         if (status == GT_OK)

@@ -12,7 +12,4 @@ gt_status gt_exec_check_joinable(gt_error *error);
 /* After that: fails if MPI, whose world has this size, did not understand the launcher. */
 gt_status gt_exec_check_joined(int size, gt_error *error);
 
-/* What has this MPI's mpirun go on when a process dies, if it can. The last is NULL. */
-extern const char *const gt_ulfm_flags[];
-
 #endif

@@ -1,5 +1,6 @@
 /* Starts local ranks through mpirun, and sees that none outlives this process. */
 #include "exec/launcher.h"
+#include "exec/mpi/recovery.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -129,5 +130,7 @@ gt_status gt_exec_launch(gt_launch launch, char *const *argv, char **output, gt_
     while (waitpid(child, &status, 0) < 0 && errno == EINTR) {
     }
     GT_TRY(explain_exit(status, error));
+    if (launch.outlives_deaths && *output && !**output) /* which is no failure to mpirun */
+        return GT_FAIL(error, GT_ERR_RUN, "every rank died, so the run has no result");
     return *output ? GT_OK : GT_FAIL_MEMORY(error);
 }

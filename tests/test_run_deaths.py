@@ -111,10 +111,28 @@ def test_nccl_is_aborted_and_made_again(emulated, name):
 def test_too_few_workers_stop_with_a_checkpoint_to_resume_from(gradtwin):
     scenario = job(membership={"min_workers": 3}, events=[failure(1, 0.3), failure(2, 0.9)])
     saving = ["--checkpoint", "saved", "--checkpoint-every", 4]
-    assert "too few workers" in gradtwin("run", gradtwin.write(scenario), *saving, status=1).stderr
+    said = gradtwin("run", gradtwin.write(scenario), *saving, status=1).stderr
+    assert said.count("too few workers") == 1
     resumed = gradtwin.run(scenario | {"events": []}, *saving)
     assert resumed["resumed_from_step"] > 30  # which is after the first death
     assert resumed["final"]["replicas_identical"]
+
+
+@needs_ulfm
+def test_a_job_that_loses_every_rank_says_so(gradtwin):
+    path = gradtwin.write(job(ranks=2, events=[failure(0, 0.3), failure(1, 0.3)]))
+    assert "every rank died" in gradtwin("run", path, status=1).stderr
+
+
+@needs_ulfm
+def test_a_divided_model_loses_a_whole_replica(gradtwin):
+    scenario = job(ranks=6, steps=40, parallel={"tp": 2}, events=[failure(3, 0.3)])
+    scenario["workload"] = {"model": "tiny.json", "sequence": 16, "batch": 1, "step_time": "20ms"}
+    sizes = {"n_layer": 2, "n_embd": 32, "n_head": 2, "vocab_size": 64, "n_positions": 16}
+    gradtwin.write({"model_type": "gpt2", **sizes}, "tiny.json")
+    result = gradtwin.run(scenario, "-o", "out")
+    assert [worker for _, worker in losses(result)] == [1]
+    assert list(steps_of(gradtwin)["participants"][[0, 39]]) == [6, 4]
 
 
 def test_a_checkpoint_is_saved_while_a_worker_is_out(gradtwin):

@@ -114,7 +114,6 @@ static inline void gt_process_count(gt_process *process, double *total, double a
 static inline double gt_process_now(const gt_process *process) {
     return gt_wall_s() - process->world->origin_s;
 }
-void gt_nap(double seconds);
 /* Gives the core away for as long as suits a wait that began at `since_s`, on the wall clock. */
 void gt_idle(const gt_process *process, double since_s);
 /* Fails once such a wait has passed the timeout. `peer` is -1 for any. */

@@ -1,7 +1,7 @@
 /* After a death the survivors shrink their communicator, and choose a snapshot to go on from. */
-#include "exec/mpi/process.h"
+#include "exec/mpi/recovery.h"
 
-#include "exec/launcher.h"
+#include "exec/clock.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -116,7 +116,8 @@ static bool choose_snapshot(gt_world *world, int endpoints, holding *chosen) {
            MPI_SUCCESS;
 }
 
-gt_verdict gt_world_confer(gt_world *world, bool has_written, double timeout_s, gt_error *error) {
+gt_verdict gt_world_confer(gt_world *world, bool has_written, double timeout_s, int64_t *step,
+                           gt_error *error) {
     int endpoints, is_unwritten = holds_for_all(world, !has_written, timeout_s);
     if (is_unwritten <= 0)
         return is_unwritten == 0 ? GT_JOB_IS_DONE : GT_JOB_FAILED;
@@ -137,7 +138,7 @@ gt_verdict gt_world_confer(gt_world *world, bool has_written, double timeout_s, 
                       "a rank died before the first step, so the run was stopped");
         return GT_JOB_FAILED;
     }
-    gt_records_rewind(world, chosen.step);
+    *step = chosen.step;
     return GT_JOB_GOES_ON;
 }
 
@@ -153,8 +154,9 @@ void gt_world_revoke(gt_world *world) {
     (void)world;
 }
 
-gt_verdict gt_world_confer(gt_world *world, bool has_written, double timeout_s, gt_error *error) {
-    (void)world, (void)timeout_s, (void)error;
+gt_verdict gt_world_confer(gt_world *world, bool has_written, double timeout_s, int64_t *step,
+                           gt_error *error) {
+    (void)world, (void)timeout_s, (void)step, (void)error;
     return has_written ? GT_JOB_IS_DONE : GT_JOB_FAILED;
 }
 

@@ -2,20 +2,13 @@
 #include "exec/mpi/process.h"
 
 #include "base/units.h"
+#include "exec/mpi/recovery.h"
 
 #include <inttypes.h>
-#include <math.h>
 #include <sched.h>
-#include <time.h>
 
 /* MPI moves data only while it is polled, so a wait spins at first and naps later. */
 static const double SPIN_S = 0.1, CROWDED_SPIN_S = 200e-6, NAP_S = 50e-6;
-
-void gt_nap(double seconds) {
-    struct timespec span = gt_timespec_of(fmax(0, seconds));
-    if (seconds > 0)
-        nanosleep(&span, NULL);
-}
 
 void gt_idle(const gt_process *process, double since_s) {
     double waited_s = gt_wall_s() - since_s;

@@ -1,16 +1,18 @@
 /* Sets the world up, and lets failure events kill. */
-#include "exec/mpi/process.h"
+#include "exec/mpi/world.h"
+
+#include "exec/clock.h"
 
 #include <math.h>
 #include <signal.h>
 #include <stdlib.h>
 
-gt_status gt_world_open(gt_world *world, const gt_scenario *scenario, gt_error *error) {
-    size_t count = (size_t)scenario->cluster.endpoints;
-    *world = (gt_world){.size = (int)count,
+gt_status gt_world_open(gt_world *world, int endpoints, bool outlives_deaths, gt_error *error) {
+    size_t count = (size_t)endpoints;
+    *world = (gt_world){.size = endpoints,
                         .ranks = calloc(count, sizeof(int)),
                         .places = calloc(count, sizeof(int)),
-                        .outlives_deaths = gt_commits_rounds(scenario) && gt_has_ulfm(),
+                        .outlives_deaths = outlives_deaths,
                         .origin_s = gt_wall_s(),
                         .snapshots = {.fates = calloc(count, sizeof(gt_fate))}};
     MPI_Comm_rank(MPI_COMM_WORLD, &world->rank);

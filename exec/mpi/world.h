@@ -1,5 +1,4 @@
-/* The job's living processes, and what each keeps when another dies. Only an MPI with ULFM (user
- * level failure mitigation) reports a death and goes on; any other ends the whole job. */
+/* The job's living processes, and what each keeps when another dies. */
 #ifndef GT_EXEC_MPI_WORLD_H
 #define GT_EXEC_MPI_WORLD_H
 
@@ -24,21 +23,11 @@ typedef struct gt_world {
     size_t record_bytes;
 } gt_world;
 
-gt_status gt_world_open(gt_world *world, const gt_scenario *scenario, gt_error *error);
+gt_status gt_world_open(gt_world *world, int endpoints, bool outlives_deaths, gt_error *error);
 void gt_world_close(gt_world *world);
 
 /* Starts the job's clock, and the timer by which a `failure` event kills this process. */
 gt_status gt_world_start_clock(gt_world *world, const gt_scenario *scenario, double time_s,
                                gt_error *error);
-/* recovery.c */
-bool gt_has_ulfm(void);
-/* Ends every wait of every process, where the world outlives deaths. */
-void gt_world_revoke(gt_world *world);
-
-typedef enum gt_verdict { GT_JOB_IS_DONE, GT_JOB_GOES_ON, GT_JOB_FAILED } gt_verdict;
-
-/* All processes call this once their part has ended, well or badly. The job is done if one of them
- * has written its results. It goes on, from `snapshots`, if a death was what stopped it. */
-gt_verdict gt_world_confer(gt_world *world, bool has_written, double timeout_s, gt_error *error);
 
 #endif
