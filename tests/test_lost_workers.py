@@ -162,7 +162,7 @@ def test_a_job_that_stops_resumes_on_another_count(seen, name, cause, workers):
 
 @pytest.mark.parametrize("inside", ["ddp", "fsdp"])
 def test_an_island_leaves_and_joins_as_a_whole(seen, inside):
-    run = seen["islands"][inside]
+    run = seen["islands"].get(inside) or pytest.skip("FSDP2 needs PyTorch 2.9")
     assert (run["statuses"], run["sibling"]) == ([0] * 6, [1])
     check_rules(run, 75, ROUND)
     counts = members_seen(run["logs"][0])

@@ -292,7 +292,7 @@ def in_mid_message():
 def islands():
     """One rank of an island dies, one of another freezes for a while, and a new island comes."""
     found = {}
-    for inside in "ddp", "fsdp":
+    for inside in ["ddp", "fsdp"] if torch.__version__ >= "2.9" else ["ddp"]:
         changes = {"strategy": DILOCO | {"island": 2}, "membership.min_workers": 1}
         changes |= COMPRESSORS["topk"] | ({"parallel.zero": 3} if inside == "fsdp" else {})
         setup = Setup(6, changes, steps=75, inside=inside)

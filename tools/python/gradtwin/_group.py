@@ -13,7 +13,7 @@ import torch.distributed as dist
 from . import _wire
 from ._errors import Disconnected, Error
 from ._streams import CPU
-from ._waiter import Waiter
+from ._waiter import Waiter, within
 
 # Tags of sends, past those that the collectives use.
 _SHARED, _VALUE, _PING, _NEVER_SENT = (n << 24 for n in (1, 2, 3, 4))
@@ -71,10 +71,9 @@ class Group:
         self._timeout, self._is_aborted = timeout, False
         self._ping: tuple[Any, torch.Tensor] | None = None
         self._answers = 0
-        self._control = self._data = dist.ProcessGroupGloo(
-            store, member, size, connecting or timeout
-        )
-        self._control._set_default_timeout(timeout)
+        own_store = store.clone() if connecting else store  # which a stuck call would hold
+        connect = functools.partial(dist.ProcessGroupGloo, own_store, member, size, timeout)
+        self._control = self._data = within(connecting, connect) if connecting else connect()
         self._waiter = Waiter(self._control, timeout) if connecting and size > 1 else None
         if gpu is not None:
             options = dist.ProcessGroupNCCL.Options()
@@ -91,7 +90,7 @@ class Group:
                 )
 
     def _wait(self, *works: Any) -> None:
-        """For Gloo's work. Its sends and receives would keep the timeout of connecting."""
+        """For Gloo's work."""
         if self._waiter:
             self._waiter.wait(works)
             return

@@ -8,12 +8,33 @@ import contextlib
 import queue
 import threading
 import time
+from collections.abc import Callable
 from datetime import timedelta
 from typing import Any
 
 from ._errors import Disconnected
 
 _SETTLING_S = 0.05  # for a collective to let go of its memory
+
+
+def within(patience: timedelta, connect: Callable[[], Any]) -> Any:
+    """Gloo cannot be stopped while it connects, and its own timeout holds for later work too."""
+    replies: queue.SimpleQueue[Any] = queue.SimpleQueue()
+
+    def run() -> None:
+        try:
+            replies.put(connect())
+        except Exception as failure:
+            replies.put(failure)
+
+    threading.Thread(None, run, "gradtwin connector", daemon=True).start()
+    try:
+        reply = replies.get(timeout=patience.total_seconds())
+    except queue.Empty:
+        raise Disconnected("the members have not all connected") from None
+    if isinstance(reply, Exception):
+        raise reply
+    return reply
 
 
 class Waiter:
