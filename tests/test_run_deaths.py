@@ -147,6 +147,15 @@ def test_a_checkpoint_is_saved_while_a_worker_is_out(gradtwin):
     assert resumed["final"] == simulated(gradtwin, scenario, losses(first))["final"]
 
 
+def test_a_worker_that_returns_saves_when_the_others_do(gradtwin):
+    scenario = job(steps=150, events=[failure(1, 0, until="0.5s", restart="0s")])
+    result = gradtwin.run(scenario, "--checkpoint", "saved", "--checkpoint-every", 7)
+    assert [a["action"] for a in result["decisions"]] == ["exclude", "rejoin"]
+    assert {path.name for path in gradtwin.folder.glob("saved/*")} == {
+        f"step-{step:09}.rank-{rank}.ckpt" for step in (140, 147) for rank in range(4)
+    }
+
+
 def rank_of(pid):
     words = Path(f"/proc/{pid}/environ").read_bytes().split(b"\0")
     return next(int(w.partition(b"=")[2]) for w in words if w.startswith(b"OMPI_COMM_WORLD_RANK="))

@@ -171,8 +171,7 @@ static gt_status run_round(gt_loop *loop) {
     progress->memory_in_use = loop->reducer.memory_in_use;
     if (loop->options->whole_job)
         skip_ahead(loop);
-    GT_TRY(gt_save_if_due(loop, before));
-    return gt_take_snapshot(loop);
+    return gt_keep_round(loop);
 }
 
 static bool goes_on(const gt_loop *loop) {
@@ -205,7 +204,10 @@ static gt_status run(gt_loop *loop) {
     GT_TRY(gt_resume_or_start(loop));
     GT_TRY(gt_recovers(loop) ? GT_OK : gt_take_snapshot(loop));
     GT_TRY(loop->engine->start_clock(loop->engine, progress->time_s));
-    GT_TRY(gt_regroup(loop)); /* ranks may be out from the start */
+    int64_t first = progress->step;
+    GT_TRY(gt_regroup(loop));
+    if (progress->step > first) /* this rank was out from the start, and has now returned */
+        GT_TRY(gt_keep_round(loop));
     while (goes_on(loop))
         GT_TRY(run_round(loop));
     if (!loop->left_behind)

@@ -15,6 +15,7 @@
 typedef struct gt_progress {
     int64_t step;           /* steps finished */
     int64_t rounds;         /* finished in this run */
+    int64_t round_start;    /* the steps finished before the last round */
     int64_t evaluated_step; /* at the last evaluation */
     double time_s, step_s;  /* the end and the length of the last */
     double first_loss;

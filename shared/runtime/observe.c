@@ -322,6 +322,7 @@ gt_status gt_conclude_round(gt_loop *loop, int64_t steps, double raw_bytes, cons
         totals.step.loss = INFINITY;
     if (gt_keeps_records(loop) && !loop->options->whole_job)
         publish_steps(loop, totals.step, steps);
+    progress->round_start = progress->step;
     progress->step += steps;
     progress->rounds++;
     progress->time_s = totals.step.end_s;

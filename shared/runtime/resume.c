@@ -96,15 +96,20 @@ gt_status gt_resume_or_start(gt_loop *loop) {
     return loop->commits ? go_on_without_the_lost(loop) : GT_OK;
 }
 
-gt_status gt_save_if_due(gt_loop *loop, int64_t before) {
+static gt_status save_if_due(gt_loop *loop) {
     if (!loop->options->checkpoint_folder || loop->left_behind || loop->rejoin_due)
         return GT_OK;
     double start_s = loop->engine->now(loop->engine);
-    int64_t after = loop->progress.step;
+    int64_t before = loop->progress.round_start, after = loop->progress.step;
     for (int rank = 0; gt_leads(loop) && rank < loop->scenario->cluster.ranks; rank++)
         if (!gt_takes_part(loop, rank))
             GT_TRY(gt_checkpoints_stand_in(&loop->checkpoints, rank, before, after));
     GT_TRY(gt_checkpoints_save(&loop->checkpoints, before, after));
     loop->aside_s += loop->engine->now(loop->engine) - start_s;
     return GT_OK;
+}
+
+gt_status gt_keep_round(gt_loop *loop) {
+    GT_TRY(save_if_due(loop));
+    return gt_take_snapshot(loop);
 }

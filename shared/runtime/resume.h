@@ -7,10 +7,10 @@
 
 /* The first of these that there is: a snapshot, a checkpoint, or the job's start. */
 gt_status gt_resume_or_start(gt_loop *loop);
-/* Call at the start and after each round, once the members are those of the next. */
 gt_status gt_take_snapshot(gt_loop *loop);
-/* Saves if a checkpoint has fallen due since step `before`. */
-gt_status gt_save_if_due(gt_loop *loop, int64_t before);
+/* Takes one, and saves a checkpoint if that is due. Call after each round, once the members are
+ * those of the next. */
+gt_status gt_keep_round(gt_loop *loop);
 
 static inline bool gt_recovers(const gt_loop *loop) {
     return loop->engine->snapshots && loop->engine->snapshots->chosen;

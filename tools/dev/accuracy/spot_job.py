@@ -20,7 +20,7 @@ FORK = multiprocessing.get_context("fork")
 torch.set_num_threads(1)
 
 
-class Model(nn.Module):
+class Model(nn.Module):  # type: ignore[misc]
     def __init__(self, seed: int, forward_s: float = FORWARD_S) -> None:
         super().__init__()
         torch.manual_seed(seed)
@@ -62,9 +62,9 @@ class Learner:
         self.optimizer.step()
         self.scheduler.step()
 
-    @torch.no_grad()
     def held_out_loss(self) -> float:
-        return float(self.model(windows(0, 0, 1024, held_out=True)))
+        with torch.no_grad():
+            return float(self.model(windows(0, 0, 1024, held_out=True)))
 
 
 def capture(path: Path) -> None:
