@@ -2,7 +2,7 @@
 #include "runtime/view.h"
 
 #define EACH_SEAT(seat, view)                                                                      \
-    for (__typeof__(&(view)->seats[0]) seat = (view)->seats;                                       \
+    for (__typeof__ (&(view)->seats[0])(seat) = (view)->seats;                                     \
          (seat) < (view)->seats + (view)->seat_count; (seat)++)
 
 int gt_seat_of(const gt_view *view, int32_t token) {

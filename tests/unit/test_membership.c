@@ -26,10 +26,11 @@ typedef enum bug {
     BUGS
 } bug;
 
-typedef union held_view {
-    gt_view view;
-    char room[sizeof(gt_view) + MOST_SEATS * sizeof(gt_seat)];
+typedef struct held_view {
+    _Alignas(gt_view) char room[sizeof(gt_view) + MOST_SEATS * sizeof(gt_seat)];
 } held_view;
+
+#define VIEW(held) ((gt_view *)(void *)(held).room)
 
 /* The first four are collectives. */
 typedef enum activity { CONNECTING, FETCHING, REDUCING, VOTING, LOOKING, COMPUTING, GONE } activity;
@@ -90,22 +91,22 @@ static bool is_reachable(const job *j, const worker *w) {
 
 /* One compare-and-set that succeeds. Those that fail change nothing, and are tried again. */
 static void move(job *j, worker *w, gt_motion motion) {
-    gt_view *view = &j->store.view;
+    gt_view *view = VIEW(j->store);
     held_view before = j->store;
     gt_voter mover = w->voter;
     if ((j->bug == COMMITS_IN_ANY_EPOCH && motion.kind == GT_MOTION_COMMIT_AND_ADMIT) ||
         (j->bug == BLAMES_OLD_CLOSURES && motion.kind == GT_MOTION_BREAK))
         mover.epoch = view->epoch;
     gt_view_amend(view, &mover, &motion);
-    for (int seat = 0; seat < before.view.seat_count; seat++) {
-        gt_seat was = before.view.seats[seat];
+    for (int seat = 0; seat < VIEW(before)->seat_count; seat++) {
+        gt_seat was = VIEW(before)->seats[seat];
         if (j->bug == KEEPS_JOINERS && was.role == GT_SEAT_JOINING && view->seats[seat].token)
             view->seats[seat].role = GT_SEAT_MEMBER;
         if (was.token && !view->seats[seat].token)
             require(j, j->tick < j->workers[was.token - 1].disturbed_until,
                     "a healthy worker was dropped");
     }
-    if (view->commits > before.view.commits)
+    if (view->commits > VIEW(before)->commits)
         j->committed[view->commits] = w->result;
     if (gt_seat_of(view, w->voter.token) >= 0)
         w->voter.run = view->run;
@@ -129,7 +130,7 @@ static bool finds_closure(job *j, worker *w) {
     int32_t lost[MOST_WORKERS];
     int count = 0;
     for (const worker *peer = j->workers; peer < j->workers + j->worker_count; peer++)
-        if (those_in(&w->seen.view) & bit_of(peer->voter.token) && peer != w &&
+        if (those_in(VIEW(w->seen)) & bit_of(peer->voter.token) && peer != w &&
             j->tick >= peer->away_until &&
             (peer->doing == GONE || peer->closed_epoch >= w->voter.epoch))
             lost[count++] = peer->voter.token;
@@ -157,7 +158,7 @@ static void end_collective(job *j, worker *w) {
         first->state = w->weights, first->served = true;
     } else if (ended == FETCHING) {
         w->weights = first->state;
-        w->voter.commits = w->seen.view.commits;
+        w->voter.commits = VIEW(w->seen)->commits;
         w->has_state = true, w->has_gradient = false;
     } else if (ended == REDUCING) {
         w->result = gt_combine64(w->weights, (uint64_t)w->voter.epoch);
@@ -171,7 +172,7 @@ static void end_collective(job *j, worker *w) {
 
 /* A collective may end on some members and fail on others. */
 static void go_on_with_collective(job *j, worker *w) {
-    unsigned all = those_in(&w->seen.view);
+    unsigned all = those_in(VIEW(w->seen));
     bool is_complete = w->doing == FETCHING ? j->epochs[w->voter.epoch][0].served
                                             : (epoch_of(j, w)->arrived[w->doing] & all) == all;
     if (is_complete && chance(j, 0.7))
@@ -181,7 +182,7 @@ static void go_on_with_collective(job *j, worker *w) {
 }
 
 static gt_move next_move(const job *j, const worker *w) {
-    const gt_view *view = &j->store.view;
+    const gt_view *view = VIEW(j->store);
     if (w->voter.has_voted && (j->bug == APPLIES_UNCOMMITTED ||
                                (j->bug == APPLIES_ANY_COMMIT && view->commits > w->voter.commits)))
         return GT_MOVE_TAKE_RESULT;
@@ -205,7 +206,7 @@ static void take_result(job *j, worker *w) {
 }
 
 static void look(job *j, worker *w) {
-    const gt_view *view = &j->store.view;
+    const gt_view *view = VIEW(j->store);
     gt_move next = next_move(j, w);
     bool is_over = j->tick > CALM_TICKS + 10 * w->voter.token;
     if (next == GT_MOVE_TAKE_RESULT)
@@ -239,7 +240,7 @@ static void look(job *j, worker *w) {
 
 /* Each listens for the next seat that is taken. */
 static void listen(job *j, worker *w) {
-    const gt_view *view = &j->store.view;
+    const gt_view *view = VIEW(j->store);
     int seat = gt_seat_of(view, w->voter.token);
     w->beats++;
     if (view->epoch != w->voter.epoch)
@@ -294,7 +295,7 @@ static void strike(job *j) {
 
 /* A job may stop only for lack of workers, since none that is healthy may be dropped. */
 static void check_end(job *j) {
-    const gt_view *view = &j->store.view;
+    const gt_view *view = VIEW(j->store);
     int seated = 0, members = 0, alive = 0;
     for (int seat = 0; seat < view->seat_count; seat++) {
         const worker *w = &j->workers[view->seats[seat].token - (view->seats[seat].token > 0)];
@@ -317,7 +318,7 @@ static void run(job *j, uint64_t seed, bug planted) {
     j->founders = 2 + (int)gt_random_below(&j->random, 5);
     while (j->worker_count < j->founders)
         add_worker(j);
-    const gt_view *view = &j->store.view;
+    const gt_view *view = VIEW(j->store);
     int last_strike = -FOR_EVER;
     /* Each silent worker may take a deadline, which earlier silences have lengthened. */
     for (; !j->fault && j->tick < (view->phase == GT_VIEW_RUNNING ? 4 : 1) * LAST_TICKS;
@@ -352,8 +353,8 @@ static void ten_thousand_jobs_keep_the_rules(void **state) {
         run(&the_job, seed, NO_BUG);
         if (the_job.fault)
             fail_msg("seed %d, tick %d: %s", (int)seed, the_job.tick, the_job.fault);
-        closed += the_job.store.view.phase == GT_VIEW_CLOSED;
-        epochs += the_job.store.view.epoch;
+        closed += VIEW(the_job.store)->phase == GT_VIEW_CLOSED;
+        epochs += VIEW(the_job.store)->epoch;
     }
     assert_in_range(closed, 5000, 9900); /* and the rest lose too many */
     assert_true(epochs > 50000);
