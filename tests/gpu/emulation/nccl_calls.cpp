@@ -5,7 +5,6 @@
 
 #include "gradtwin/codec.h"
 
-#include <map>
 #include <memory>
 #include <set>
 
@@ -118,7 +117,6 @@ bool faulty(ncclComm_t comm, const char *fault) {
 
 /* Numbers the operation among those that this process has launched with each of its peers. */
 void number_launch(Operation &operation) {
-    static std::map<int, int> shared_launches;
     std::set<int> peers;
     for (Message &m : operation.messages) {
         int peer = operation.comm->world_ranks[m.peer];

@@ -151,6 +151,7 @@ ncclResult_t ncclCommDestroy(ncclComm_t comm) {
 /* MPI may yet write to what the communicator holds, so it is kept; the process is about to end. */
 ncclResult_t ncclCommAbort(ncclComm_t comm) {
     std::lock_guard hold(machine);
+    shared_launches.clear(); /* some of them never reached the peer */
     comm->aborted = true;
     comm->finalised = true;
     return ncclSuccess;

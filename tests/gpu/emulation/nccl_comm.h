@@ -2,6 +2,7 @@
 #ifndef GT_EMULATION_NCCL_COMM_H
 #define GT_EMULATION_NCCL_COMM_H
 
+#include <map>
 #include <nccl.h>
 
 #define OMPI_SKIP_MPICXX
@@ -20,6 +21,9 @@ struct ncclComm {
 };
 
 namespace emulation {
+
+/* With each peer, by its rank in the world. */
+inline std::map<int, int> shared_launches;
 
 void require_ready(ncclComm_t comm);
 
