@@ -54,7 +54,8 @@ class Group:
     tensors only queues its work on the current stream.
 
     Only the members take part in making it, which `new_group` does not allow. With `connecting`, it
-    has so long to connect, and then outlives the loss of a member.
+    has so long to connect, and then outlives the loss of a member. If it takes longer, it may hold
+    on to `store`.
     """
 
     @_communicates
@@ -71,8 +72,7 @@ class Group:
         self._timeout, self._is_aborted = timeout, False
         self._ping: tuple[Any, torch.Tensor] | None = None
         self._answers = 0
-        own_store = store.clone() if connecting else store  # which a stuck call would hold
-        connect = functools.partial(dist.ProcessGroupGloo, own_store, member, size, timeout)
+        connect = functools.partial(dist.ProcessGroupGloo, store, member, size, timeout)
         self._control = self._data = within(connecting, connect) if connecting else connect()
         self._waiter = Waiter(self._control, timeout) if connecting and size > 1 else None
         if gpu is not None:

@@ -38,6 +38,8 @@ class Team:
         self._place, self._size, self._network = place, size, network
         self._abandon, self._synchronise = abandon, synchronise
         self._connecting_s = _LEAST_CONNECTING_S
+        # A new connection to the store may wait seconds for a name lookup, so this one is kept.
+        self._store_for_gloo = Register(store).store
         self._probes_sent = 0
         self._probes_read: dict[int, bytes] = {}
         self.heartbeat = Heartbeat(
@@ -149,7 +151,7 @@ class Team:
         self._network.epoch.abort()
         self._abandon()
         self._voter.epoch = view.epoch
-        store = dist.PrefixStore(f"epoch {view.epoch}", self._register.store)
+        store = dist.PrefixStore(f"epoch {view.epoch}", self._store_for_gloo)
         tokens = [view.seats[s].token for s in view.taking_part for _ in range(self._size)]
         rank, patience = seat * self._size + self._place, timedelta(seconds=self._connecting_s)
         epoch = self._network.renew(view.epoch, store, rank, tokens, patience)
@@ -161,11 +163,14 @@ class Team:
         )
         if self.view.epoch != view.epoch:
             return False
+        began = time.monotonic()
         try:
             self._synchronise(view, joins)
         except Disconnected:
-            self._connecting_s *= 2
             report_break(self._register, self._voter, epoch)
+            if time.monotonic() - began >= self._connecting_s:
+                self._store_for_gloo = Register(self._register.store).store
+            self._connecting_s *= 2
             return False
         self._connecting_s = _LEAST_CONNECTING_S
         return True
