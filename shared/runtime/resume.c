@@ -14,7 +14,7 @@
 static bool stream_own_state(gt_loop *loop, FILE *file, bool saving) {
     const gt_state *state = &loop->checkpoints.state;
     gt_checkpoint_stream stream = {file, saving, loop->pool.device, loop->checkpoints.staging};
-    bool is_whole = file != NULL;
+    bool is_whole = true;
     for (size_t i = loop->checkpoints.common_fields; loop->replica.trains && i < state->count; i++)
         is_whole = is_whole && gt_stream_values(&stream, &state->fields[i]);
     return is_whole;
