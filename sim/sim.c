@@ -3,6 +3,7 @@
 
 #include "base/units.h"
 #include "base/warn.h"
+#include "result/assignment.h"
 #include "result/likely_range.h"
 #include "result/memory_report.h"
 #include "result/summary.h"
@@ -113,6 +114,7 @@ static gt_status simulate_and_record(const gt_scenario *scenario, const gt_sim_o
     *result = gt_recorder_result(recorder);
     result->approximations = used;
     gt_add_memory(scenario, need, result);
+    gt_add_assignment(scenario, need, result);
     double training_s = NAN;
     bool has_whole = can_simulate_whole(scenario, options->numeric);
     if (has_whole && gt_steps_are_typical(scenario))

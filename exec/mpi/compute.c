@@ -90,9 +90,8 @@ gt_status gt_finish_time(gt_process *process, const gt_op *op, const gt_submissi
                          double start_s, double seconds, double *end_s) {
     const gt_scenario *scenario = process->scenario;
     int rank = process->engine.first_rank, node = scenario->cluster.node_of[rank];
-    if (submission->batch &&
-        (op->kind == GT_OP_INPUT || (op->kind == GT_OP_COMPUTE && !submission->own_speed)))
-        seconds *= submission->batch[rank] / (double)scenario->workload.batch;
+    if (submission->batch && (op->kind == GT_OP_INPUT || !submission->own_speed))
+        seconds *= gt_batch_factor(scenario, op, rank, submission->batch[rank]);
     if (op->kind == GT_OP_INPUT) {
         *end_s = fmax(start_s, (op->prefetched ? process->step_start_s : start_s) + seconds);
         return GT_OK;

@@ -16,16 +16,18 @@ static bool follows(const gt_changes *changes, const gt_event *event) {
            (changes->followed == GT_FOLLOW_ALL_BUT_PAUSES && !gt_is_random_pause(event));
 }
 
-/* The ranks or nodes that the event must be followed for. */
+/* The ranks, nodes or racks that the event must be followed for. */
 static int subjects_of(const gt_changes *changes, const gt_cluster *cluster, const gt_event *event,
                        int *first) {
-    int64_t subject = event->per_rank ? event->rank : event->node;
+    int64_t subject = event->per_rank ? event->rank : event->per_rack ? event->zone : event->node;
     *first = subject == GT_EVERY ? 0 : (int)subject;
     if (changes->conditions->index.muted[gt_effect_of(event)])
         return 0;
     if (subject != GT_EVERY || !follows(changes, event) || !gt_event_varies_by_subject(event))
         return 1;
-    return event->per_rank ? cluster->ranks : cluster->all_nodes;
+    return event->per_rank   ? cluster->ranks
+           : event->per_rack ? cluster->network.fabric.zones
+                             : cluster->all_nodes;
 }
 
 gt_status gt_changes_init(gt_changes *changes, const gt_conditions *conditions,

@@ -17,6 +17,7 @@ typedef struct gt_node_group {
     int pcie; /* a gt_pcie_path */
     bool states_host_speed, states_gpu_link, states_nvlink_domain, has_price;
     int first_rank;
+    int listed_node; /* the number of its first node, as the scenario lists them */
     gt_gpu gpu;
     int gpu_kind; /* numbers the cluster's different GPUs, in the order that they first appear */
     double pace;  /* this group's compute time over the first GPU's at a speed of 1, in all */
@@ -61,6 +62,22 @@ static inline const gt_node_group *gt_group_of_node(const gt_cluster *cluster, i
 double gt_node_rate(const gt_cluster *cluster, int node, double nic_rate);
 /* Bytes a second that payload gets from one GPU's link inside the node. */
 double gt_gpu_link_rate(const gt_cluster *cluster, int node);
+
+/* The number of the node's first rank. */
+static inline int gt_first_rank_of_node(const gt_cluster *cluster, int node) {
+    const gt_node_group *group = gt_group_of_node(cluster, node);
+    return group->first_rank + (node - cluster->node_of[group->first_rank]) * (int)group->gpus;
+}
+
+/* A group that names no site is a site of its own, under the group's name. */
+static inline const char *gt_site_name(const gt_node_group *group) {
+    return group->site[0] ? group->site : group->name;
+}
+
+/* What people would call the group's nodes. */
+static inline const char *gt_group_label(const gt_node_group *group) {
+    return group->name[0] ? group->name : group->machine[0] ? group->machine : group->gpu.name;
+}
 
 /* How often a spot node of the cluster is taken away. */
 double gt_interruptions_per_s(const gt_cluster *cluster);

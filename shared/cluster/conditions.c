@@ -13,7 +13,7 @@ gt_status gt_conditions_index(gt_conditions *conditions, int nodes, gt_error *er
     gt_event_span *spans = calloc((size_t)conditions->event_count + 1, sizeof *spans);
     if (!spans)
         return GT_FAIL_MEMORY(error);
-    conditions->wide_node = nodes;
+    conditions->fabric_node = nodes;
     for (int e = 0; e < conditions->event_count; e++) {
         const gt_event *event = &conditions->events[e];
         gt_effect effect = gt_effect_of(event);
@@ -82,20 +82,20 @@ static bool touches_nic(const gt_event *event, int nic) {
     return event->nic == GT_EVERY || event->nic == nic;
 }
 
-static bool touches_link(const gt_event *event, const int sites[2]) {
-    return event->wide_area &&
-           (event->site == GT_EVERY || event->site == sites[0] || event->site == sites[1]);
+static bool touches_link(const gt_event *event, const int zones[2]) {
+    return event->on_fabric &&
+           (event->zone == GT_EVERY || event->zone == zones[0] || event->zone == zones[1]);
 }
 
-/* `sites` are the two ends of a wide-area link, or NULL for a NIC. */
-static gt_held rate_of(const gt_conditions *conditions, int node, int nic, const int *sites,
+/* `zones` are the two ends of a wide-area link, a rack twice, or NULL for a NIC. */
+static gt_held rate_of(const gt_conditions *conditions, int node, int nic, const int *zones,
                        double nominal, double time_s) {
     gt_event_walk walk = gt_event_walk_at(&conditions->index, node, GT_ON_BANDWIDTH, time_s);
     double rate = NAN, share = 1, until_s = walk.next_start_s;
     for (const gt_event *event; (event = next_event(conditions, &walk));) {
-        if (sites ? !touches_link(event, sites) : !touches_nic(event, nic))
+        if (zones ? !touches_link(event, zones) : !touches_nic(event, nic))
             continue;
-        gt_held held = sample(conditions, event, node, time_s);
+        gt_held held = sample(conditions, event, zones && event->per_rack ? *zones : node, time_s);
         until_s = fmin(until_s, held.until_s);
         if (!event->relative)
             rate = fmin(rate, held.value);
@@ -112,8 +112,13 @@ gt_held gt_conditions_nic_rate(const gt_conditions *conditions, int node, int ni
 
 gt_held gt_conditions_wide_rate(const gt_conditions *conditions, int from, int to, double nominal,
                                 double time_s) {
-    return rate_of(conditions, conditions->wide_node, GT_EVERY, (const int[]){from, to}, nominal,
+    return rate_of(conditions, conditions->fabric_node, GT_EVERY, (const int[]){from, to}, nominal,
                    time_s);
+}
+
+gt_held gt_conditions_uplink_rate(const gt_conditions *conditions, int rack, double nominal,
+                                  double time_s) {
+    return gt_conditions_wide_rate(conditions, rack, rack, nominal, time_s);
 }
 
 bool gt_conditions_nic_dead(const gt_conditions *conditions, int node, int nic, double time_s) {

@@ -16,11 +16,12 @@ typedef struct gt_event {
     int kind;
     int64_t rank, node; /* a rank's event has its node too */
     int64_t nic;        /* bandwidth: one of the node's, or GT_EVERY */
-    bool wide_area;     /* bandwidth: of the links of `site`; `node` is then one past the last */
-    int site;           /* or GT_EVERY */
-    bool per_rank;      /* random bursts and offsets differ by rank, and not only by node */
-    double value;       /* the factor, rate or latency, unless there is a trace */
-    bool relative;      /* bandwidth: `value` is a share of what is left */
+    /* bandwidth: of the links of a site or a rack; `node` is then one past the last */
+    bool on_fabric, per_rack;
+    int zone;      /* that site or rack, or GT_EVERY */
+    bool per_rank; /* random bursts and offsets differ by rank, and not only by node */
+    double value;  /* the factor, rate or latency, unless there is a trace */
+    bool relative; /* bandwidth: `value` is a share of what is left */
     double from_s, until_s, every_s, duration_s, offset_s, start_s, detection_s, restart_s;
     bool loop;
     bool silent; /* failure: its connections stay open */
@@ -31,7 +32,7 @@ typedef struct gt_conditions {
     gt_event *events;
     int event_count;
     gt_event_index index;
-    int wide_node;   /* under which the index lists the events of wide-area links */
+    int fabric_node; /* under which the index lists the events of the fabric */
     bool names_nics; /* an event is of one NIC alone */
     uint64_t seed;
     double jitter, length_jitter;
@@ -56,6 +57,9 @@ gt_held gt_conditions_nic_rate(const gt_conditions *conditions, int node, int ni
 /* The same for the link from one site to another. */
 gt_held gt_conditions_wide_rate(const gt_conditions *conditions, int from, int to, double nominal,
                                 double time_s);
+/* And for a rack's uplinks. */
+gt_held gt_conditions_uplink_rate(const gt_conditions *conditions, int rack, double nominal,
+                                  double time_s);
 /* Whether the NIC is at zero from now on. */
 bool gt_conditions_nic_dead(const gt_conditions *conditions, int node, int nic, double time_s);
 /* The highest latency that an event gives the node, or -1 when none is in force. */

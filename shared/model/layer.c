@@ -27,13 +27,26 @@ gt_status gt_layers_allocate(gt_layered_model *model, int count, int kind_count,
     return GT_OK;
 }
 
-gt_status gt_layers_add_gpus(gt_layered_model *model, int gpu_count, gt_error *error) {
-    model->gpu_count = gpu_count;
+gt_status gt_layers_add_gpus(gt_layered_model *model, int gpu_count, bool have_layers,
+                             gt_error *error) {
+    if (model->gpu_count == gpu_count)
+        return GT_OK;
     model->gpus = gt_pool_host(&model->pool, (size_t)gpu_count, sizeof *model->gpus);
-    return gt_pool_check(&model->pool, error);
+    gt_layered_model *others = gt_pool_host(&model->pool, (size_t)gpu_count, sizeof *others);
+    GT_TRY(gt_pool_check(&model->pool, error));
+    model->gpu_count = gpu_count;
+    for (int gpu = 0; gpu < gpu_count; gpu++)
+        model->gpus[gpu] = (gt_gpu_pace){.layers = have_layers && gpu > 0 ? &others[gpu] : NULL,
+                                         .passes = 1,
+                                         .update = 1,
+                                         .coding = 1};
+    return GT_OK;
 }
 
 void gt_layers_free(gt_layered_model *model) {
+    for (int gpu = 1; gpu < model->gpu_count; gpu++)
+        if (model->gpus[gpu].layers)
+            gt_layers_free(model->gpus[gpu].layers);
     gt_pool_free(&model->pool);
     *model = (gt_layered_model){0};
 }
@@ -59,23 +72,45 @@ static bool same_exchanges(const gt_segment *a, const gt_segment *b) {
     return same;
 }
 
+/* The first from number `from` on that the segment can be merged with, or their count. */
+static int find_like(const gt_segments *segments, int from, const gt_segment *segment) {
+    int at = from;
+    while (at < segments->count &&
+           !(same_exchanges(&segments->items[at], segment) &&
+             (segment->exchange_count == 0 || segments->items[at].seconds == segment->seconds)))
+        at++;
+    return at;
+}
+
 /* Merges the segment with a like one from number `from` on, or else appends it. */
 static void merge(gt_segments *segments, int from, const gt_segment *segment) {
-    for (gt_segment *at = segments->items + from; at < segments->items + segments->count; at++) {
-        if (!same_exchanges(at, segment))
-            continue;
-        if (segment->exchange_count == 0) {
-            at->seconds += segment->seconds;
-            at->flops += segment->flops;
-            at->traffic_bytes += segment->traffic_bytes;
-            return;
+    gt_segment *like = &segments->items[find_like(segments, from, segment)];
+    if (like == segments->items + segments->count) {
+        segments->items[segments->count++] = *segment;
+    } else if (segment->exchange_count > 0) {
+        like->repeats++;
+    } else {
+        like->seconds += segment->seconds;
+        like->flops += segment->flops;
+        like->traffic_bytes += segment->traffic_bytes;
+    }
+}
+
+void gt_layers_fuse_alike(gt_layered_model *other, const gt_layered_model *first) {
+    for (int i = 0; i < first->kind_count * GT_PASSES; i++) {
+        const gt_layer_pass *given = &first->kinds[i / GT_PASSES].passes[i % GT_PASSES];
+        gt_layer_pass *own = &other->kinds[i / GT_PASSES].passes[i % GT_PASSES];
+        own->fused.count = given->fused.count;
+        for (int s = 0; s < own->fused.count; s++) {
+            own->fused.items[s] = given->fused.items[s];
+            own->fused.items[s].seconds = 0;
         }
-        if (at->seconds == segment->seconds) {
-            at->repeats++;
-            return;
+        for (int s = 0; s < own->in_order.count; s++) {
+            gt_segment *like =
+                &own->fused.items[find_like(&given->fused, 0, &given->in_order.items[s])];
+            like->seconds += own->in_order.items[s].seconds / like->repeats;
         }
     }
-    segments->items[segments->count++] = *segment;
 }
 
 void gt_pass_append(gt_layer_pass *pass, gt_segment segment) {
@@ -128,6 +163,9 @@ static void scale_segments(gt_segments *segments, double factor) {
 }
 
 void gt_layers_scale(gt_layered_model *model, gt_step_times factors) {
+    for (int gpu = 1; gpu < model->gpu_count; gpu++)
+        if (model->gpus[gpu].layers)
+            gt_layers_scale(model->gpus[gpu].layers, factors);
     for (gt_layer *layer = model->kinds; layer < model->kinds + model->kind_count; layer++) {
         for (gt_pass_kind kind = 0; kind < GT_PASSES; kind++) {
             double factor = kind == GT_PASS_FORWARD ? factors.forward : factors.backward;

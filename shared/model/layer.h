@@ -72,9 +72,11 @@ typedef struct gt_layer {
 /* Where only some layers are recomputed, the others have their block's kind plus GT_KEPT. */
 enum { GT_KEPT = GT_BLOCK_KINDS, GT_MODEL_KINDS = GT_KEPT + GT_LAYER_KINDS };
 
-/* Times on one kind of GPU over those on the first. */
+/* What a kind of GPU takes, beside the first. These are factors on the first's times. */
 typedef struct gt_gpu_pace {
-    double passes[GT_MODEL_KINDS][GT_PASSES], update;
+    struct gt_layered_model *layers; /* the same ones, timed operator by operator; or NULL */
+    double passes;                   /* without those */
+    double update, coding;
 } gt_gpu_pace;
 
 /* Start from zero. */
@@ -82,7 +84,7 @@ typedef struct gt_layered_model {
     int count;     /* with the embedding and the head */
     bool has_ends; /* it has those two */
     /* Each layer is one tensor and a kind of its own, with no exchanges or activations. Such
-     * layers go in buckets as DDP's tensors do, and take the pace of kind 0. */
+     * layers go in buckets as DDP's tensors do. */
     bool by_tensor;
     int *kind_of; /* [count] */
     gt_layer *kinds;
@@ -112,12 +114,21 @@ typedef struct gt_layered_model {
  * for `shapes`. */
 gt_status gt_layers_allocate(gt_layered_model *model, int count, int kind_count, int segments,
                              int shapes, gt_error *error);
-/* Gives it paces, all 0, for so many kinds of GPU. */
-gt_status gt_layers_add_gpus(gt_layered_model *model, int gpu_count, gt_error *error);
+/* Gives it paces, all 1, for so many kinds of GPU. With `have_layers`, all but the first get an
+ * empty model of their own. */
+gt_status gt_layers_add_gpus(gt_layered_model *model, int gpu_count, bool have_layers,
+                             gt_error *error);
+/* Merges the segments of `other`, the same layers on another GPU, as those of `first` are. */
+void gt_layers_fuse_alike(gt_layered_model *other, const gt_layered_model *first);
 void gt_layers_free(gt_layered_model *model);
 
 static inline const gt_layer *gt_layer_at(const gt_layered_model *model, int layer) {
     return &model->kinds[model->kind_of[layer]];
+}
+
+/* The layers with the times of a kind of GPU. Only the first's `kind_of` is kept up. */
+static inline const gt_layered_model *gt_layers_on(const gt_layered_model *model, int gpu) {
+    return gpu > 0 && model->gpus[gpu].layers ? model->gpus[gpu].layers : model;
 }
 
 static inline double gt_update_s(const gt_layered_model *model, const gt_weight_totals *weights) {
@@ -145,6 +156,7 @@ gt_step_times gt_layers_times(const gt_layered_model *model);
 double gt_layers_activation_bytes(const gt_layered_model *model);
 /* A rank's weights of all the layers. */
 gt_weight_totals gt_layers_weights(const gt_layered_model *model);
+/* On every kind of GPU. */
 void gt_layers_scale(gt_layered_model *model, gt_step_times factors);
 
 #endif

@@ -22,7 +22,7 @@ static gt_status build_stage(gt_role *role, const gt_step_setup *setup, gt_error
     }
     if (setup->partition->layout->even_stages)
         gt_pass_even_out_stages(role, setup);
-    gt_pass_time_on_each_gpu(role, setup->partition->model);
+    gt_pass_time_on_each_gpu(role, setup);
     if (role->mesh->role_count > 1)
         gt_role_trim(role);
     return gt_role_finish(role, error);

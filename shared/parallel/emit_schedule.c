@@ -104,8 +104,6 @@ static gt_op pass_op(const emission *e, gt_chunk_pass pass, layer_run run) {
                 .seconds = run.count * layer->passes[pass.kind].seconds,
                 .scratch_bytes = layer->passes[pass.kind].scratch_bytes};
     bool sharded = gt_reduces_each(e->setup);
-    if (gt_makes_gradients(&op) && (sharded || pass.micro_batch > 0))
-        op.seconds += run.count * layer->accumulate_s;
     if (pass.kind == GT_PASS_BACKWARD &&
         (sharded || (pass.micro_batch == 0 && gt_allocates_gradients(e->setup))))
         op.scratch_bytes = layer->keeping_scratch_bytes;
@@ -194,7 +192,7 @@ static void emit_run(const emission *e, open_pass *open, bool paired) {
     gt_op op = pass_op(e, pass, open->runs[run]);
     op.paired = paired;
     op.starts_pass = open->done++ == 0;
-    op.seconds += op.starts_pass && !weights ? e->model->pass_idle_s[!forward] : 0;
+    op.seconds += gt_opening_s(e->setup, e->model, &op);
     int added = gt_role_add(role, op);
     gt_op_waits(role, added, op.starts_pass ? open->input : GT_NO_OP);
     gt_op_waits(role, added, op.starts_pass ? e->blocking_send : GT_NO_OP);
@@ -248,10 +246,10 @@ static int emit_swap(const emission *e, int micro_batch, double bytes) {
     return swap;
 }
 
-static int emit_transfer(const emission *e, gt_op_kind kind, gt_axis_name axis, int micro_batch,
-                         double bytes) {
+static int emit_transfer(const emission *e, gt_op_kind kind, gt_task task, gt_axis_name axis,
+                         int micro_batch, double bytes) {
     int added = gt_role_add(e->role, (gt_op){.kind = kind,
-                                             .task = GT_TASK_EXCHANGE,
+                                             .task = task,
                                              .micro_batch = micro_batch,
                                              .group = axis,
                                              .collective = GT_SEND_RECEIVE,
@@ -270,13 +268,15 @@ static int emit_tied_swap(const emission *e) {
     double bytes = gt_layer_at(e->model, e->model->count - 1)->tied.bytes.reduced;
     bool swaps = !e->setup->alone && bytes > 0 && gt_copies_tied_weight(e->model, e->layout);
     if (swaps && stage == 0) {
-        emit_transfer(e, GT_OP_SEND, GT_AXIS_PREVIOUS_STAGE, micro_batch, bytes);
-        received = emit_transfer(e, GT_OP_RECEIVE, GT_AXIS_NEXT_STAGE, micro_batch, bytes);
+        emit_transfer(e, GT_OP_SEND, GT_TASK_SUM, GT_AXIS_PREVIOUS_STAGE, micro_batch, bytes);
+        received =
+            emit_transfer(e, GT_OP_RECEIVE, GT_TASK_SUM, GT_AXIS_NEXT_STAGE, micro_batch, bytes);
         gt_op_waits(e->role, received, e->role->last[GT_STREAM_COMPUTE]);
     } else if (swaps && stage == last) {
-        received = emit_transfer(e, GT_OP_RECEIVE, GT_AXIS_PREVIOUS_STAGE, micro_batch, bytes);
+        received = emit_transfer(e, GT_OP_RECEIVE, GT_TASK_SUM, GT_AXIS_PREVIOUS_STAGE, micro_batch,
+                                 bytes);
         gt_op_waits(e->role, received, e->role->last[GT_STREAM_COMPUTE]);
-        emit_transfer(e, GT_OP_SEND, GT_AXIS_NEXT_STAGE, micro_batch, bytes);
+        emit_transfer(e, GT_OP_SEND, GT_TASK_SUM, GT_AXIS_NEXT_STAGE, micro_batch, bytes);
     }
     return received;
 }
@@ -321,10 +321,11 @@ static void emit_action(emission *e, const gt_stage_action *action) {
         flight_of(e, pass)->received[pass.kind != GT_PASS_FORWARD] =
             emit_swap(e, pass.micro_batch, bytes);
     } else if (action->kind == GT_STAGE_RECEIVES) {
-        flight_of(e, pass)->received[pass.kind != GT_PASS_FORWARD] =
-            emit_transfer(e, GT_OP_RECEIVE, action->axis, pass.micro_batch, bytes);
+        flight_of(e, pass)->received[pass.kind != GT_PASS_FORWARD] = emit_transfer(
+            e, GT_OP_RECEIVE, GT_TASK_EXCHANGE, action->axis, pass.micro_batch, bytes);
     } else {
-        int send = emit_transfer(e, GT_OP_SEND, action->axis, pass.micro_batch, bytes);
+        int send =
+            emit_transfer(e, GT_OP_SEND, GT_TASK_EXCHANGE, action->axis, pass.micro_batch, bytes);
         e->blocking_send = e->model->overlaps_sends ? GT_NO_OP : send;
     }
 }

@@ -26,7 +26,7 @@ gt_op gt_exchange_op(const gt_exchange *exchange, const gt_axes *axes) {
 /* A layer's pass, while its segments are emitted. */
 typedef struct open_layer {
     gt_op *pass; /* NULL if there is none */
-    const gt_segment *next, *end;
+    const gt_segment *first, *next, *end;
     int running[GT_SEGMENT_EXCHANGES], running_count; /* what its next piece of work waits for */
 } open_layer;
 
@@ -35,10 +35,14 @@ static void wait_for(gt_role *role, int op, const open_layer *layer) {
         gt_op_waits(role, op, layer->running[i]);
 }
 
-static gt_op piece_of(const gt_op *pass, const gt_segment *segment) {
+static gt_op piece_of(const open_layer *layer, const gt_segment *segment) {
+    const gt_op *pass = layer->pass;
     double times = (pass->fused + 1.0) * segment->repeats;
     return (gt_op){.kind = GT_OP_COMPUTE,
                    .task = pass->task,
+                   .is_piece = true,
+                   .in_fused = pass->in_fused,
+                   .part = (int)(segment - layer->first) + 1,
                    .label = pass->label,
                    .micro_batch = pass->micro_batch,
                    .layer = pass->layer,
@@ -81,7 +85,7 @@ static void emit_segment(gt_role *role, const gt_axes *axes, open_layer *layer) 
         wait_for(role, added, &before);
     }
     if (segment->seconds > 0 || segment->exchange_count == 0)
-        wait_for(role, gt_role_add(role, piece_of(pass, segment)), &before);
+        wait_for(role, gt_role_add(role, piece_of(layer, segment)), &before);
 }
 
 /* The operation itself becomes its first segment, which is plain compute. One that interleaves
@@ -93,11 +97,15 @@ static open_layer open_pass(gt_role *role, const gt_step_setup *setup, gt_op *op
     const gt_segments *segments =
         gt_may_fuse(setup, op->micro_batch) && !interleaves ? &pass->fused : &pass->in_order;
     open_layer layer = {.pass = op,
+                        .first = segments->items,
                         .next = segments->items + !op->paired,
                         .end = segments->items + segments->count};
-    gt_op first = op->paired ? (gt_op){0} : piece_of(op, segments->items);
-    if (segments->count > 1)
+    op->in_fused = segments == &pass->fused;
+    gt_op first = op->paired ? (gt_op){.part = GT_NO_SEGMENT} : piece_of(&layer, segments->items);
+    if (segments->count > 1) {
         op->seconds += first.seconds - (op->fused + 1) * pass->seconds;
+        op->part = first.part;
+    }
     op->seconds = op->seconds > 0 ? op->seconds : 0;
     op->flops = first.flops;
     op->memory_traffic_bytes = first.memory_traffic_bytes;

@@ -169,6 +169,15 @@ int gt_first_rank_of_island(const gt_layout *layout, int island) {
     return block * gt_block_ranks(layout);
 }
 
+int64_t gt_turn_samples(const gt_layout *layout, int64_t batch) {
+    if (!layout->batches)
+        return gt_replica_count(layout) * batch;
+    int64_t sum = 0;
+    for (int worker = 0; worker < gt_worker_count(layout); worker++)
+        sum += layout->batches[worker];
+    return sum * (gt_replica_count(layout) / gt_worker_count(layout));
+}
+
 int gt_layers_of_chunk(const gt_layout *layout, int layers, bool has_ends, int chunk) {
     int chunks = (int)(layout->pp * layout->vpp), last = chunks - 1;
     if (layout->chunk_layers)

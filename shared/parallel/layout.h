@@ -95,6 +95,8 @@ typedef struct gt_layout {
     bool even_stages;   /* a what-if: each stage computes for as long as the mean of them */
     double expert_imbalance;
     int64_t *chunk_layers; /* [pp · vpp] as the user splits them, or NULL */
+    int64_t *recomputed;   /* [pp] the layers that each of a stage's chunks recomputes, or NULL */
+    int *batches;          /* [workers] each one's micro-batch, or NULL if they are equal */
 
     /* gt_place_layout fills these from the cluster. */
     int64_t domain;           /* ranks that NVLink joins */
@@ -206,6 +208,9 @@ static inline int gt_first_rank_of_worker(const gt_layout *layout, int worker) {
                                    : gt_first_rank_of(layout, worker);
 }
 
+/* The samples of one micro-batch on every replica. `batch` is theirs where they are equal. */
+int64_t gt_turn_samples(const gt_layout *layout, int64_t batch);
+
 /* Whether a rank holds, or computes, only a part of what a whole replica would. */
 static inline bool gt_divides_model(const gt_layout *layout) {
     return gt_replica_ranks(layout) > 1 || gt_expert_ranks(layout) > 1 ||
@@ -238,6 +243,13 @@ static inline int gt_stage_of_chunk(const gt_layout *layout, int chunk) {
  * `has_ends`, those two may each take a layer's place, and a layer that predicts further takes two.
  */
 int gt_layers_of_chunk(const gt_layout *layout, int layers, bool has_ends, int chunk);
+
+/* The end of the chunk that starts at `first`, among `count` layers with any embedding and head. */
+static inline int gt_chunk_end(const gt_layout *layout, int count, bool has_ends, int chunk,
+                               int first) {
+    return first + gt_layers_of_chunk(layout, count - 2 * has_ends, has_ends, chunk) +
+           has_ends * ((chunk == 0) + (chunk == layout->pp * layout->vpp - 1));
+}
 
 /* Whether every chunk gets a layer, or at least the embedding or the head. */
 bool gt_chunks_have_layers(const gt_layout *layout, int layers, bool has_ends);

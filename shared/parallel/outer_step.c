@@ -158,7 +158,7 @@ gt_status gt_build_outer_step(gt_program *program, const gt_step_setup *setup,
     for (int stage = 0; stage < program->mesh.role_count; stage++) {
         exchange x = exchange_of(program, setup, stage, fragment);
         emit_outer_step(&x, &local_step->roles[stage], delay);
-        gt_pass_time_on_each_gpu(x.role, setup->partition->model);
+        gt_pass_time_on_each_gpu(x.role, setup);
         GT_TRY(gt_role_finish(x.role, error));
     }
     return setup->outline ? GT_OK : gt_program_validate(program, error);

@@ -79,7 +79,7 @@ static void emit_piece(gt_role *role, const gt_step_setup *setup, const gt_piece
 }
 
 static gt_status finish(gt_program *program, const gt_step_setup *setup, gt_error *error) {
-    gt_pass_time_on_each_gpu(program->roles, setup->partition->model);
+    gt_pass_time_on_each_gpu(program->roles, setup);
     GT_TRY(gt_role_finish(program->roles, error));
     return gt_program_validate(program, error);
 }

@@ -5,11 +5,9 @@
 #include <string.h>
 
 static void split_chunks(gt_partition *p, int chunks) {
-    int ends = p->model->has_ends, layers = p->model->count - 2 * ends;
     for (int chunk = 0; chunk < chunks; chunk++)
-        p->chunk_starts[chunk + 1] = p->chunk_starts[chunk] +
-                                     gt_layers_of_chunk(p->layout, layers, ends, chunk) +
-                                     ends * ((chunk == 0) + (chunk == chunks - 1));
+        p->chunk_starts[chunk + 1] = gt_chunk_end(p->layout, p->model->count, p->model->has_ends,
+                                                  chunk, p->chunk_starts[chunk]);
 }
 
 static void add_to_unit(gt_partition *p, int unit, int number) {

@@ -57,6 +57,19 @@ static inline bool gt_allocates_gradients(const gt_step_setup *setup) {
            setup->partition->layout->pp == 1;
 }
 
+/* The `part` of a layer's pass is one of these, or else the number of its segment plus one. */
+enum { GT_WHOLE_PASS, GT_NO_SEGMENT = -1 };
+
+/* What the operation that opens a layer's pass takes besides the layer's operators. */
+static inline double gt_opening_s(const gt_step_setup *setup, const gt_layered_model *model,
+                                  const gt_op *op) {
+    const gt_layer *layer = &model->kinds[setup->partition->model->kind_of[op->layer]];
+    bool accumulates = gt_makes_gradients(op) && (gt_reduces_each(setup) || op->micro_batch > 0);
+    bool idles = op->starts_pass && op->task != GT_TASK_WEIGHT_GRADIENT;
+    return (accumulates ? (op->fused + 1) * layer->accumulate_s : 0) +
+           (idles ? model->pass_idle_s[op->task != GT_TASK_FORWARD] : 0);
+}
+
 /* Real values are found by their buckets. An operation on tensors says which it works on. */
 static inline gt_op gt_on_buckets(gt_op op, const gt_step_setup *setup, int first, int count) {
     op.bucket = setup->partition->model->by_tensor ? first : 0;
@@ -93,6 +106,6 @@ gt_op gt_exchange_op(const gt_exchange *exchange, const gt_axes *axes);
 /* retime.c: scales the passes for gt_layout.even_stages. */
 void gt_pass_even_out_stages(gt_role *role, const gt_step_setup *setup);
 /* retime.c: gives each operation its time on every kind of GPU. It comes last. */
-void gt_pass_time_on_each_gpu(gt_role *role, const gt_layered_model *model);
+void gt_pass_time_on_each_gpu(gt_role *role, const gt_step_setup *setup);
 
 #endif

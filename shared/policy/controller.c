@@ -50,7 +50,7 @@ gt_status gt_controller_init(gt_controller *controller, const gt_policy_spec *sp
     decision->member = (bool *)(decision->batch + ranks);
     controller->was_member = decision->member + ranks;
     for (size_t r = 0; r < ranks; r++) {
-        decision->batch[r] = setup->batch;
+        decision->batch[r] = setup->first_batch ? setup->first_batch[r] : setup->batch;
         decision->member[r] = controller->was_member[r] = true;
     }
     for (int p = 0; p < spec_count; p++)

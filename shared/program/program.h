@@ -78,6 +78,8 @@ typedef struct gt_op {
     bool completes_buckets : 1; /* their gradient, or its reduction, is there after it */
     bool paired : 1;     /* until its exchanges are added: it interleaves with the next pass */
     bool prefetched : 1; /* GT_OP_INPUT: the loader began when the step did */
+    bool is_piece : 1;   /* of a layer's pass, after the operation that opens it */
+    bool in_fused : 1;   /* as a piece or an opening: its `part` counts the fused segments */
     int step;            /* from 0, in a program that spans several */
     const char *label;
     int micro_batch;

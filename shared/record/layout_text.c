@@ -4,6 +4,7 @@
 #include "gradtwin/error.h"
 #include "record/fields.h"
 
+#include <math.h>
 #include <stdarg.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -31,6 +32,37 @@ static void add_list(gt_layout_words *words, const char *title, const json_t *li
     for (size_t i = 0; i < json_array_size(list); i++)
         add_if(words, json_is_string(json_array_get(list, i)), "%s%.20s", i > 0 ? " + " : title,
                json_string_value(json_array_get(list, i)));
+}
+
+/* Of a long list, only the start. */
+static void add_numbers(gt_layout_words *words, const char *title, const json_t *list) {
+    enum { MOST_SHOWN = 8 };
+    for (size_t i = 0; i < json_array_size(list) && i < MOST_SHOWN; i++) {
+        const json_t *item = json_array_get(list, i);
+        add_if(words, 1, "%s", i > 0 ? "/" : title);
+        add_if(words, json_is_string(item), "%.20s",
+               json_is_string(item) ? json_string_value(item) : "");
+        add_if(words, json_is_number(item), "%.0f", json_number_value(item));
+    }
+    add_if(words, json_array_size(list) > MOST_SHOWN, "/...");
+}
+
+/* Each stage's layers, over all its chunks. */
+static void add_split(gt_layout_words *words, const json_t *layout) {
+    const json_t *chunks = gt_field_at(layout, "layers");
+    bool turns_back = strcmp(gt_field_text(layout, "schedule"), "interleaved") != 0;
+    size_t count = json_array_size(chunks),
+           stages = count / (size_t)fmax(1, gt_field(layout, "vpp"));
+    json_t *sums = json_array();
+    for (size_t stage = 0; stage < stages; stage++) {
+        json_int_t sum = 0;
+        for (size_t chunk = stage; chunk < count; chunk += stages)
+            sum += json_integer_value(
+                json_array_get(chunks, turns_back && chunk >= stages ? count - 1 - stage : chunk));
+        json_array_append_new(sums, json_integer(sum));
+    }
+    add_numbers(words, ", layers ", sums);
+    json_decref(sums);
 }
 
 gt_layout_words gt_training_text(const json_t *result) {
@@ -66,16 +98,21 @@ gt_layout_words gt_layout_text(const json_t *result) {
     add_experts(&words, layout);
     add_if(&words, pp > 1, ", pp %.0f (%.20s", pp, schedule);
     add_if(&words, strcmp(schedule, "interleaved") == 0, ", vpp %.0f", gt_field(layout, "vpp"));
+    add_split(&words, layout);
     add_if(&words, pp > 1, ")");
     add_if(&words, zero > 0, ", ZeRO %.0f", zero);
     add_if(&words, zero > 0 && shard < dp * cp, " over %.0f", shard);
-    add_if(&words, 1, ", batch %.0f", gt_field(result, "batch"));
+    add_if(&words, !gt_field_at(layout, "batches"), ", batch %.0f", gt_field(result, "batch"));
+    add_numbers(&words, ", batches ", gt_field_at(layout, "batches"));
     add_if(&words, recompute[0] && strcmp(recompute, "none") != 0, ", %.20s recomputation",
            recompute);
     double layers = gt_field(result, "recompute_layers");
-    add_if(&words, layers > 0, " of %.0f layer%s%s", layers, layers > 1 ? "s" : "",
+    const json_t *by_stage = gt_field_at(layout, "recompute_layers");
+    add_numbers(&words, " of ", by_stage);
+    add_if(&words, layers > 0, " of %.0f", layers);
+    add_if(&words, layers > 0 || by_stage, " layer%s%s", layers == 1 ? "" : "s",
            gt_field(layout, "vpp") > 1 ? " a chunk"
-           : pp > 1                    ? " a stage"
+           : pp > 1 && !by_stage       ? " a stage"
                                        : "");
     add_list(&words, ", recomputing ", gt_field_at(result, "recompute_modules"));
     add_if(&words, json_is_true(gt_field_at(result, "cuda_graphs")), ", CUDA graphs");

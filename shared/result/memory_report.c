@@ -9,6 +9,8 @@
 
 /* Each is one notch towards less memory, and is false if there is none. */
 static bool smaller_batch(gt_job_shape *shape) {
+    if (shape->layout.batches)
+        return false;
     shape->batch = shape->batch > 8 ? shape->batch / 2 : shape->batch - 1;
     return shape->batch > 0;
 }
@@ -23,23 +25,26 @@ static bool more_sharding(gt_job_shape *shape) {
 }
 
 static bool more_recomputation(gt_job_shape *shape) {
-    if (shape->recompute_layers == 0) { /* few frameworks have per-op */
+    if (shape->recompute_layers == 0 &&
+        !shape->layout.recomputed) { /* few frameworks have per-op */
         shape->recompute += shape->recompute == GT_RECOMPUTE_SELECTIVE ? 2 : 1;
         return shape->recompute <= GT_RECOMPUTE_FULL;
     }
     shape->recompute_layers = 0;
+    shape->layout.recomputed = NULL;
     return true;
 }
 
 static bool more_tensor_parallelism(gt_job_shape *shape) {
     shape->layout.tp *= shape->layout.tp == 1 || shape->layout.sequence_parallel ? 2 : 1;
     shape->layout.sequence_parallel = true;
-    return shape->layout.tp <= 8; /* further, it would leave a node's fast links */
+    return shape->layout.tp <= 8 && /* further, it would leave a node's fast links */
+           !shape->layout.batches;
 }
 
 static bool more_stages(gt_job_shape *shape) {
     shape->layout.chunk_layers = NULL;
-    return (shape->layout.pp *= 2) <= 32;
+    return (shape->layout.pp *= 2) <= 32 && !shape->layout.batches && !shape->layout.recomputed;
 }
 
 static bool chunked_loss(gt_job_shape *shape) {
@@ -97,6 +102,8 @@ static json_t *changes_between(const gt_scenario *scenario, const gt_job_shape *
         gt_add_set(sets, "workload.recompute=%s", RECOMPUTE[to->recompute]);
     if (to->recompute_layers != from.recompute_layers)
         gt_add_set(sets, "workload.recompute_layers=null");
+    if (to->layout.recomputed != from.layout.recomputed)
+        gt_add_set(sets, "parallel.recompute_layers=null");
     if (to->loss != from.loss)
         gt_add_set(sets, "workload.loss=chunked");
     if (to->layout.offload != from.layout.offload) {

@@ -10,6 +10,7 @@
 #include "scenario/layers.h"
 #include "scenario/parallel.h"
 #include "scenario/sections.h"
+#include "scenario/unequal.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -67,6 +68,7 @@ static json_t *describe_layout(const gt_scenario *scenario) {
                   "schedule", word_of(gt_parallel_options, "schedule", layout), "vpp",
                   (json_int_t)layout->vpp, "sequence_parallel", layout->sequence_parallel,
                   "micro_batches", scenario->strategy.accumulate * mirrors);
+    json_object_update_new(described, gt_unequal_parts_json(layout));
     if (layout->cp > 1)
         json_object_set_new(described, "cp_kind", word_of(gt_parallel_options, "cp_kind", layout));
     if (scenario->workload.language.architecture.experts > 0)

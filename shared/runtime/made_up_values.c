@@ -34,8 +34,11 @@ static void allocate_streams(gt_made_up_values *values, const gt_programs *progr
     add_needs(needs, &programs->rejoin, values->rank);
     for (int f = 0; programs->exchanges && f < programs->scenario->strategy.fragments; f++)
         add_needs(needs, &programs->exchanges[f], values->rank);
+    const gt_scenario *scenario = values->scenario;
+    bool may_grow = scenario->controls & GT_CONTROLS_BATCH && !scenario->layout.batches;
     for (int stream = GT_STREAM_GRADIENTS; stream < programs->step->mesh.stream_count; stream++) {
-        size_t bytes = needs[stream].bytes, slots = needs[stream].slots;
+        size_t bytes = needs[stream].bytes * (may_grow ? GT_BATCH_GROWTH : 1),
+               slots = needs[stream].slots;
         gt_stream_buffers *buffers = &values->streams[stream];
         buffers->data = gt_pool_device(pool, slots ? slots * bytes : bytes, 1);
         if (slots == 0)
@@ -47,10 +50,11 @@ static void allocate_streams(gt_made_up_values *values, const gt_programs *progr
 }
 
 gt_status gt_made_up_values_init(gt_made_up_values *values, const gt_programs *programs,
-                                 gt_reducer *dense, gt_engine *engine, gt_pool *pool) {
+                                 gt_reducer *dense, const int *batch, gt_engine *engine,
+                                 gt_pool *pool) {
     const gt_scenario *scenario = programs->scenario;
     *values = (gt_made_up_values){
-        .layout = &scenario->layout, .rank = engine->first_rank, .reducers = {dense}};
+        .scenario = scenario, .batch = batch, .rank = engine->first_rank, .reducers = {dense}};
     allocate_streams(values, programs, pool);
     gt_reduced_weights experts = gt_reduced_weights_of(
         &programs->setup, gt_role_of(&programs->step->mesh, values->rank), GT_EXPERT_WEIGHTS);
@@ -68,7 +72,8 @@ gt_status gt_made_up_values_init(gt_made_up_values *values, const gt_programs *p
 static void bind_exchange(const gt_made_up_values *values, gt_op_call *call) {
     const gt_stream_buffers *buffers = &values->streams[call->op->stream];
     gt_collective *collective = &call->collective;
-    size_t bytes = whole_bytes(call->op->bytes);
+    size_t bytes = whole_bytes(call->op->bytes * gt_batch_factor(values->scenario, call->op,
+                                                                 values->rank, *values->batch));
     collective->element = GT_BFLOAT16;
     collective->count = bytes / 2;
     collective->input = collective->data = buffers->data;
@@ -85,7 +90,7 @@ static void bind_exchange(const gt_made_up_values *values, gt_op_call *call) {
 static gt_status run(void *context, gt_op_call *call) {
     gt_made_up_values *values = context;
     const gt_op *op = call->op;
-    if (op->task == GT_TASK_REDUCE && !gt_exchanges(values->layout, values->rank))
+    if (op->task == GT_TASK_REDUCE && !gt_exchanges(&values->scenario->layout, values->rank))
         return gt_sit_out(call);
     if (op->task == GT_TASK_REDUCE)
         return gt_reducer_run(values->reducers[op->weights], call);

@@ -14,7 +14,8 @@ typedef struct gt_stream_buffers {
 } gt_stream_buffers;
 
 typedef struct gt_made_up_values {
-    const gt_layout *layout;
+    const gt_scenario *scenario;
+    const int *batch; /* the rank's, which a policy may change between steps */
     int rank;
     gt_reducer *reducers[GT_WEIGHT_GROUPS]; /* NULL for a group without weights */
     gt_replica experts;
@@ -24,7 +25,8 @@ typedef struct gt_made_up_values {
 
 /* `dense` is the reducer of the stage's dense buckets. The programs have been built. */
 gt_status gt_made_up_values_init(gt_made_up_values *values, const gt_programs *programs,
-                                 gt_reducer *dense, gt_engine *engine, gt_pool *pool);
+                                 gt_reducer *dense, const int *batch, gt_engine *engine,
+                                 gt_pool *pool);
 gt_bindings gt_made_up_bindings(gt_made_up_values *values);
 
 #endif

@@ -54,7 +54,7 @@ void gt_membership_init(gt_loop *loop) {
     gt_group_init(&loop->group, &loop->scenario->cluster, &loop->pool);
     loop->positions =
         gt_pool_host(&loop->pool, (size_t)loop->scenario->cluster.ranks, sizeof *loop->positions);
-    if (loop->scenario->policy_count == 0 && !gt_moves_members(loop->scenario))
+    if (loop->scenario->policy_count == 0 && loop->scenario->controls == 0)
         return;
     if (gt_worker_count(&loop->scenario->layout) < loop->scenario->cluster.ranks) {
         loop->rank_members =

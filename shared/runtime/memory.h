@@ -5,13 +5,16 @@
 #include "program/lifetimes.h"
 #include "scenario/scenario.h"
 
-/* On the stage with the least to spare. */
+enum { GT_LISTED_PARTS = 256 };
+
+/* On the GPU with the least to spare. */
 typedef struct gt_memory_need {
     gt_memory_peak peak;
     double needed_bytes; /* with what the allocator, CUDA and NCCL keep */
-    const gt_gpu *gpu;   /* the smallest that runs the stage */
+    const gt_gpu *gpu;
     int stage;
     double host_bytes, host_capacity_bytes; /* of the node with the least to spare */
+    double of_parts[GT_LISTED_PARTS];       /* `needed_bytes` on each of the first gt_job_parts */
 } gt_memory_need;
 
 gt_status gt_find_memory_need(const gt_scenario *scenario, gt_memory_need *need, gt_error *error);

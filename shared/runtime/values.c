@@ -20,7 +20,9 @@ static gt_status init_made_up(gt_loop *loop) {
     GT_TRY(gt_programs_build(programs, loop->scenario->strategy.local_steps, error));
     if (programs->exchanges)
         GT_TRY(gt_build_rejoin(&programs->rejoin, &programs->setup, 0, error));
-    return gt_made_up_values_init(&loop->made_up, programs, &loop->reducer, loop->engine,
+    int worker = gt_worker_of(&loop->scenario->layout, loop->engine->first_rank);
+    return gt_made_up_values_init(&loop->made_up, programs, &loop->reducer,
+                                  &loop->controller.decision.batch[worker], loop->engine,
                                   &loop->pool);
 }
 

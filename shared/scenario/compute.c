@@ -116,13 +116,10 @@ gt_status gt_resolve_compute(gt_scenario *scenario, const gt_catalog *catalog,
     const gt_profile *profile = &scenario->workload.profile;
     number_gpus(cluster);
     bool unlike = cluster->gpu_kinds > 1;
-    double slowest_memory_rate = INFINITY;
-    for (int g = 0; g < cluster->group_count; g++) {
+    for (int g = 0; g < cluster->group_count; g++)
         cluster->groups[g].pace = 1;
-        slowest_memory_rate = fmin(slowest_memory_rate, cluster->groups[g].gpu.memory_rate);
-    }
     /* A copy reads and writes every byte. */
-    scenario->compression.copy_rate = slowest_memory_rate * GT_MEMORY_EFFICIENCY / 2;
+    scenario->compression.copy_rate = cluster->groups->gpu.memory_rate * GT_MEMORY_EFFICIENCY / 2;
     if (scenario->workload.has_architecture)
         return resolve_operators(scenario, catalog, workload, error);
     gt_compute_time time = {0};

@@ -2,6 +2,7 @@
 #include "scenario/sections.h"
 
 #include "base/suggest.h"
+#include "cluster/selection.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -9,6 +10,7 @@
 
 typedef struct event_keys {
     gt_event event;
+    int64_t uplink;
     char to[GT_TEXT_MAX], trace[GT_TEXT_MAX], site[GT_TEXT_MAX];
 } event_keys;
 
@@ -25,10 +27,13 @@ const gt_option gt_event_options[] = {
      "bandwidth: one of the node's NICs, from 0, or `all`."},
     {"site", GT_OPTION_TEXT, offsetof(event_keys, site), 0, 0, NULL, NULL,
      "bandwidth, in place of `node`: the wide-area links to and from this site, or `all`."},
+    {"uplink", GT_OPTION_INTEGER, offsetof(event_keys, uplink), 0, 1e15, NULL, "all",
+     "bandwidth, in place of `node`: the uplinks of this rack, from 0, or `all`."},
     {"factor", GT_OPTION_NUMBER, EVENT(value), 1e-6, 1e6, NULL, NULL,
      "slowdown: multiplies compute time."},
     {"to", GT_OPTION_TEXT, offsetof(event_keys, to), 0, 0, NULL, NULL,
-     "bandwidth: the speed of each NIC. latency: the node's one-way latency."},
+     "bandwidth: the speed of each NIC, or of a rack's uplinks together. latency: the node's "
+     "one-way latency."},
     {"share", GT_OPTION_SHARE, EVENT(value), 1e-9, 1, NULL, NULL,
      "bandwidth: the share that competing traffic leaves."},
     {"trace", GT_OPTION_PATH, offsetof(event_keys, trace), 0, 0, NULL, NULL,
@@ -37,12 +42,13 @@ const gt_option gt_event_options[] = {
      "Repeat the trace; otherwise its last value stays."},
     {"start", GT_OPTION_TIME, EVENT(start_s), 0, 1e9, "0s", NULL, "Where in the trace to begin."},
     {"offset", GT_OPTION_TIME, EVENT(offset_s), 0, 1e9, "0s", NULL,
-     "Node or rank n is n times this further into the trace."},
+     "Node, rank or rack n is n times this further into the trace."},
     {"from", GT_OPTION_TIME, EVENT(from_s), 0, 1e9, "0s", NULL, "When it starts."},
     {"until", GT_OPTION_TIME, EVENT(until_s), 0, 1e9, NULL, NULL,
      "When it ends; never by default."},
     {"every", GT_OPTION_TIME, EVENT(every_s), 1e-6, 1e9, NULL, NULL,
-     "Makes it random: one burst in each period this long, placed anew for each node or rank."},
+     "Makes it random: one burst in each period this long, placed anew for each node, rank "
+     "or rack."},
     {"duration", GT_OPTION_TIME, EVENT(duration_s), 1e-6, 1e9, NULL, NULL,
      "The length of a burst; goes with `every`."},
     {"detection", GT_OPTION_TIME, EVENT(detection_s), 0, 1e9, NULL, NULL,
@@ -57,16 +63,19 @@ const gt_option gt_event_options[] = {
 
 static const char *event_unused(const void *config, const gt_yaml_node *map, const char *key) {
     static const char *const FOREIGN[] = {
-        [GT_EVENT_SLOWDOWN] = "site|nic|to|share|detection|silent|restart",
+        [GT_EVENT_SLOWDOWN] = "site|uplink|nic|to|share|detection|silent|restart",
         [GT_EVENT_BANDWIDTH] = "rank|factor|detection|silent|restart",
-        [GT_EVENT_LATENCY] = "site|nic|rank|factor|share|detection|silent|restart",
-        [GT_EVENT_FAILURE] = "site|nic|rank|factor|to|share|trace|every|duration"};
+        [GT_EVENT_LATENCY] = "site|uplink|nic|rank|factor|share|detection|silent|restart",
+        [GT_EVENT_FAILURE] = "site|uplink|nic|rank|factor|to|share|trace|every|duration"};
     if (gt_word_in(FOREIGN[((const event_keys *)config)->event.kind], key))
         return "it belongs to another kind of event";
     if (gt_yaml_get(map, "detection") && strcmp(key, "silent") == 0)
         return "'detection' says when it is noticed";
-    if (gt_yaml_get(map, "site") && gt_word_in("node|nic|offset", key))
+    if (gt_yaml_get(map, "site") && !gt_yaml_get(map, "uplink") &&
+        gt_word_in("node|nic|offset", key))
         return "the event is of a site's links";
+    if (gt_yaml_get(map, "uplink") && gt_word_in("node|nic|site", key))
+        return "the event is of a rack's uplinks";
     if (!gt_yaml_get(map, "trace") && gt_word_in("loop|start|offset", key))
         return "the event has no trace";
     return NULL;
@@ -106,24 +115,66 @@ static gt_status read_site(const gt_cluster *cluster, const gt_yaml_node *map, c
     const gt_fabric *fabric = &cluster->network.fabric;
     if (!fabric->wide)
         return GT_FAIL_IN(error, gt_place_of(map, "site"), "'site' needs topology: sites");
-    event->wide_area = true;
-    event->node = cluster->all_nodes;
-    event->rank = event->site = GT_EVERY;
+    event->on_fabric = true;
+    event->rank = event->zone = GT_EVERY;
     if (strcmp(name, "all") == 0)
         return GT_OK;
     gt_suggest suggest = {.typed = name};
     for (const gt_node_group *g = cluster->groups; g < cluster->groups + cluster->group_count;
          g++) {
-        const char *site = g->site[0] ? g->site : g->name;
+        const char *site = gt_site_name(g);
         if (strcmp(site, name) == 0)
-            event->site = fabric->zone_of[cluster->node_of[g->first_rank]];
+            event->zone = fabric->zone_of[cluster->node_of[g->first_rank]];
         gt_suggest_offer(&suggest, site);
     }
-    if (event->site == GT_EVERY)
+    if (event->zone == GT_EVERY)
         return GT_FAIL_IN(error, gt_place_of(map, "site"),
                           "no node group is at the site '%.60s'; %s", name,
                           gt_suggest_hint(&suggest));
     return GT_OK;
+}
+
+static gt_status read_uplink(const gt_fabric *fabric, const gt_yaml_node *map, int64_t rack,
+                             gt_event *event, gt_error *error) {
+    if (!fabric->uplink_rate)
+        return GT_FAIL_IN(error, gt_place_of(map, "uplink"),
+                          "'uplink' needs racks; set topology: fat-tree or rail");
+    if (rack >= fabric->zones)
+        return GT_FAIL_IN(error, gt_place_of(map, "uplink"),
+                          "uplink %lld is out of range: the cluster has racks 0 to %d",
+                          (long long)rack, fabric->zones - 1);
+    event->on_fabric = event->per_rack = true;
+    event->rank = GT_EVERY;
+    event->zone = (int)rack;
+    return GT_OK;
+}
+
+/* The job's number for a site of the listed cluster; -1 if it has no nodes there. */
+static int site_in_job(const gt_cluster *listed, const gt_cluster *job, int site) {
+    for (const gt_node_group *g = job->groups; g < job->groups + job->group_count; g++)
+        if (listed->network.fabric.zone_of[g->listed_node] == site)
+            return job->network.fabric.zone_of[job->node_of[g->first_rank]];
+    return -1;
+}
+
+/* An event stays with its hardware, wherever the job has that. False if the job leaves it out. */
+static bool follow_hardware(const gt_cluster *listed, const gt_cluster *job, gt_event *event) {
+    if (event->on_fabric) {
+        event->node = job->all_nodes;
+        if (event->per_rack)
+            return true;
+        return job->network.fabric.wide &&
+               (event->zone == GT_EVERY ||
+                (event->zone = site_in_job(listed, job, event->zone)) >= 0);
+    }
+    if (event->node == GT_EVERY || listed == job)
+        return true;
+    int node = event->node < listed->nodes ? gt_node_listed_as(job, (int)event->node)
+                                           : job->nodes + (int)event->node - listed->nodes;
+    if (node >= 0 && event->rank != GT_EVERY)
+        event->rank = gt_first_rank_of_node(job, node) + gt_local_rank(listed, (int)event->rank);
+    event->node = node;
+    return node >= 0;
 }
 
 static gt_status check_recovers(const gt_yaml_node *map, const gt_event *event, gt_error *error) {
@@ -177,14 +228,17 @@ static gt_status load_event(gt_scenario *scenario, gt_yaml_node *map, gt_event *
     gt_section section = {"an event", {{gt_event_options, &keys, event_unused}}, NULL, "kind"};
     GT_TRY(gt_read_section(&scenario->document, map, &section, error));
     *event = keys.event;
-    GT_TRY(keys.site[0] ? read_site(&scenario->cluster, map, keys.site, event, error)
-                        : read_subject(&scenario->cluster, map, event, error));
+    const gt_cluster *listed = gt_listed_cluster(scenario);
+    GT_TRY(gt_yaml_get(map, "uplink")
+               ? read_uplink(&listed->network.fabric, map, keys.uplink, event, error)
+           : keys.site[0] ? read_site(listed, map, keys.site, event, error)
+                          : read_subject(listed, map, event, error));
     GT_TRY(read_times(map, event, error));
     if (event->kind != GT_EVENT_FAILURE)
         GT_TRY(read_value(map, &keys, event, error));
     else if (!gt_yaml_get(map, "detection") && !gt_moves_members(scenario))
         event->detection_s = USUAL_DETECTION_S;
-    return event->wide_area ? check_recovers(map, event, error) : GT_OK;
+    return event->on_fabric ? check_recovers(map, event, error) : GT_OK;
 }
 
 /* An event that holds on every node for the whole job is a key by another name, so the stack tunes
@@ -224,12 +278,19 @@ gt_status gt_load_events(gt_scenario *scenario, gt_yaml_node *list, gt_error *er
                                   .elastic = gt_moves_members(scenario)};
     if (!conditions->events)
         return GT_FAIL_MEMORY(error);
-    for (gt_yaml_node *map = list->first; map; map = map->next)
-        GT_TRY(load_event(scenario, map, &conditions->events[conditions->event_count++], error));
+    for (gt_yaml_node *map = list->first; map; map = map->next) {
+        gt_event *event = &conditions->events[conditions->event_count++];
+        GT_TRY(load_event(scenario, map, event, error));
+        if (follow_hardware(gt_listed_cluster(scenario), &scenario->cluster, event))
+            continue;
+        gt_trace_free(&event->trace);
+        conditions->events[--conditions->event_count] = (gt_event){0};
+    }
     GT_TRY(gt_conditions_index(conditions, scenario->cluster.all_nodes, error));
     tune_to_permanent_events(scenario);
-    if (scenario->cluster.all_nodes == 1 && (gt_conditions_have(conditions, GT_EVENT_BANDWIDTH) ||
-                                             gt_conditions_have(conditions, GT_EVENT_LATENCY)))
+    if (gt_listed_cluster(scenario)->all_nodes == 1 &&
+        (gt_conditions_have(conditions, GT_EVENT_BANDWIDTH) ||
+         gt_conditions_have(conditions, GT_EVENT_LATENCY)))
         gt_warn(scenario->warnings,
                 "The cluster is one node, so no traffic meets its bandwidth and "
                 "latency events.");

@@ -56,6 +56,9 @@ uint64_t gt_scenario_fingerprint(const gt_scenario *scenario) {
     hash = gt_combine64(hash, hash_table(map, gt_strategy_options, &scenario->strategy, NULL) +
                                   hash_table(gt_yaml_get(root, "parallel"), gt_parallel_options,
                                              &scenario->layout, NULL));
+    if (scenario->layout.batches)
+        hash = gt_hash_bytes(hash, scenario->layout.batches,
+                             (size_t)gt_worker_count(&scenario->layout) * sizeof(int));
     map = gt_yaml_get(root, "compressor");
     hash = gt_combine64(
         hash, hash_table(map, gt_compression_options, compression, COMPRESSOR_SPEED_KEYS) +

@@ -9,32 +9,33 @@
 #include "parallel/recomputation.h"
 
 #include <math.h>
+#include <stdlib.h>
 
 /* The standard deviation of healthy GPUs' speeds, where no stack gives it: the least that a healthy
  * operation varies by in ByteDance's jobs (Lin et al., OSDI 2025). */
 static const double HEALTHY_SPREAD = 0.015;
 
 gt_training_setup gt_training_setup_of(const gt_workload *workload, const gt_layout *layout) {
-    return (gt_training_setup){.stack = &workload->language.stack,
-                               .batch = workload->batch,
-                               .sequence = workload->sequence,
-                               .precision = workload->precision,
-                               .recipe = workload->language.recipe,
-                               .keeps_some_layers = workload->language.recompute_layers > 0,
-                               .tp = layout->tp,
-                               .cp = layout->cp,
-                               .ep = layout->ep,
-                               .expert_tp = layout->expert_tp,
-                               .ep_domains = gt_ep_domains(layout),
-                               .dispatcher = layout->dispatcher,
-                               .cp_kind = layout->cp_kind,
-                               .nic_rate = layout->nic_rate,
-                               .sequence_parallel = layout->sequence_parallel,
-                               .ep_overlap = layout->ep_overlap,
-                               .sharded = gt_spreads_state(layout),
-                               .gathers_modules =
-                                   layout->zero == 3 && workload->language.stack.gathers_modules,
-                               .expert_imbalance = layout->expert_imbalance};
+    return (gt_training_setup){
+        .stack = &workload->language.stack,
+        .batch = workload->batch,
+        .sequence = workload->sequence,
+        .precision = workload->precision,
+        .recipe = workload->language.recipe,
+        .keeps_some_layers = workload->language.recompute_layers > 0 || layout->recomputed,
+        .tp = layout->tp,
+        .cp = layout->cp,
+        .ep = layout->ep,
+        .expert_tp = layout->expert_tp,
+        .ep_domains = gt_ep_domains(layout),
+        .dispatcher = layout->dispatcher,
+        .cp_kind = layout->cp_kind,
+        .nic_rate = layout->nic_rate,
+        .sequence_parallel = layout->sequence_parallel,
+        .ep_overlap = layout->ep_overlap,
+        .sharded = gt_spreads_state(layout),
+        .gathers_modules = layout->zero == 3 && workload->language.stack.gathers_modules,
+        .expert_imbalance = layout->expert_imbalance};
 }
 
 static gt_status time_on(const gt_workload *workload, const gt_layout *layout, const gt_gpu *gpu,
@@ -77,37 +78,28 @@ static double passes_s(const gt_layered_model *model) {
     return times.forward + times.backward;
 }
 
-/* Sets the pace of each kind of layer on the GPU of `group`, and gives the pace of them all. */
-static gt_status compare_gpu(gt_scenario *scenario, const gt_node_group *group, double *pace,
-                             gt_error *error) {
-    gt_layered_model *first = &scenario->workload.model, own = {0};
-    gt_gpu_pace *paces = &first->gpus[group->gpu_kind];
-    gt_status status = time_on(&scenario->workload, &scenario->layout, &group->gpu, &own, error);
-    for (int kind = 0; status == GT_OK && kind < own.kind_count; kind++)
-        for (int pass = 0; pass < GT_PASSES; pass++)
-            paces->passes[kind][pass] = ratio(own.kinds[kind].passes[pass].seconds,
-                                              first->kinds[kind].passes[pass].seconds);
-    if (status == GT_OK) {
-        paces->update = ratio(gt_layers_times(&own).update, gt_layers_times(first).update);
-        *pace = ratio(passes_s(&own), passes_s(first));
-    }
-    gt_layers_free(&own);
-    return status;
+/* Of a value's update, without what the host takes once a step. */
+static double updating_s(const gt_layered_model *model) {
+    return gt_layers_times(model).update - model->step_s;
 }
 
-/* The layers are those of the first group's GPU. */
+/* The model's own layers are those of the first group's GPU. */
 static gt_status time_each_group(gt_scenario *scenario, gt_error *error) {
     gt_cluster *cluster = &scenario->cluster;
     gt_layered_model *model = &scenario->workload.model;
     GT_TRY(time_on(&scenario->workload, &scenario->layout, &cluster->groups->gpu, model, error));
-    GT_TRY(gt_layers_add_gpus(model, cluster->gpu_kinds, error));
-    double *paces = gt_pool_host(&model->pool, (size_t)cluster->gpu_kinds, sizeof *paces);
-    GT_TRY(gt_pool_check(&model->pool, error));
-    paces[0] = 1;
+    GT_TRY(gt_layers_add_gpus(model, cluster->gpu_kinds, true, error));
+    int timed = 1;
     for (gt_node_group *g = cluster->groups; g < cluster->groups + cluster->group_count; g++) {
-        if (paces[g->gpu_kind] == 0)
-            GT_TRY(compare_gpu(scenario, g, &paces[g->gpu_kind], error));
-        g->pace = paces[g->gpu_kind] / g->speed;
+        gt_gpu_pace *own = &model->gpus[g->gpu_kind];
+        if (g->gpu_kind == timed) {
+            GT_TRY(time_on(&scenario->workload, &scenario->layout, &g->gpu, own->layers, error));
+            gt_layers_fuse_alike(own->layers, model);
+            own->passes = ratio(passes_s(own->layers), passes_s(model));
+            own->update = ratio(updating_s(own->layers), updating_s(model));
+            timed++;
+        }
+        g->pace = own->passes / g->speed;
     }
     return GT_OK;
 }
@@ -115,13 +107,13 @@ static gt_status time_each_group(gt_scenario *scenario, gt_error *error) {
 /* The largest of n normal values is about sqrt(2 ln n) deviations above their mean. An ideal
  * cluster has no such spread, and the workers of a server that does not keep them in step do not
  * wait for it. */
-static double slowest_rank_factor(const gt_scenario *scenario) {
+double gt_slowest_rank_factor(const gt_scenario *scenario, int ranks) {
     const gt_workload *workload = &scenario->workload;
     const gt_strategy *strategy = &scenario->strategy;
     if (scenario->cluster.network.transport_kind == GT_IDEAL ||
         (strategy->kind == GT_PARAMETER_SERVER && strategy->mode != GT_SERVER_SYNC))
         return 1;
-    double in_step = (double)scenario->cluster.ranks / (double)scenario->layout.islands;
+    double in_step = (double)ranks / (double)scenario->layout.islands;
     double spread =
         workload->has_architecture ? workload->language.stack.rank_spread : HEALTHY_SPREAD;
     return 1 + spread * sqrt(2 * log(in_step));
@@ -129,8 +121,8 @@ static double slowest_rank_factor(const gt_scenario *scenario) {
 
 static void scale_to_cluster(gt_layered_model *model, const gt_scenario *scenario,
                              gt_step_times factors) {
-    factors.forward *= slowest_rank_factor(scenario);
-    factors.backward *= slowest_rank_factor(scenario);
+    factors.forward *= gt_slowest_rank_factor(scenario, scenario->cluster.ranks);
+    factors.backward *= gt_slowest_rank_factor(scenario, scenario->cluster.ranks);
     gt_layers_scale(model, factors);
 }
 
@@ -203,12 +195,11 @@ static gt_status make_equal_layers(gt_scenario *scenario, const gt_yaml_node *ma
 /* A profile does not say which of its parts a GPU is good at, so all have one pace. */
 static gt_status give_each_gpu_one_pace(gt_scenario *scenario, gt_error *error) {
     const gt_cluster *cluster = &scenario->cluster;
-    GT_TRY(gt_layers_add_gpus(&scenario->workload.model, cluster->gpu_kinds, error));
+    GT_TRY(gt_layers_add_gpus(&scenario->workload.model, cluster->gpu_kinds, false, error));
     for (const gt_node_group *g = cluster->groups; g < cluster->groups + cluster->group_count;
          g++) {
-        gt_gpu_pace *paces = &scenario->workload.model.gpus[g->gpu_kind];
-        for (int pass = 0; pass < GT_PASSES; pass++)
-            paces->update = paces->passes[0][pass] = g->pace * g->speed;
+        gt_gpu_pace *own = &scenario->workload.model.gpus[g->gpu_kind];
+        own->update = own->passes = g->pace * g->speed;
     }
     return GT_OK;
 }
@@ -241,6 +232,54 @@ static gt_status make_profile_layers(gt_scenario *scenario, const gt_yaml_node *
     return give_each_gpu_one_pace(scenario, error);
 }
 
+/* A compressor whose speed is estimated goes at that of each GPU's memory. */
+static void pace_coding(gt_scenario *scenario) {
+    const gt_cluster *cluster = &scenario->cluster;
+    const gt_compression *compression = &scenario->compression;
+    if (compression->speeds_path[0] || compression->encode_rate + compression->decode_rate > 0)
+        return;
+    for (const gt_node_group *g = cluster->groups; g < cluster->groups + cluster->group_count; g++)
+        scenario->workload.model.gpus[g->gpu_kind].coding =
+            cluster->groups->gpu.memory_rate / g->gpu.memory_rate;
+}
+
+/* Of a micro-batch of this size, and of adding its gradients to those before. */
+static gt_status time_batch(const gt_scenario *scenario, const gt_gpu *gpu, int64_t batch,
+                            gt_layered_model *model, double *seconds, gt_error *error) {
+    gt_workload workload = scenario->workload;
+    workload.batch = batch;
+    GT_TRY(time_on(&workload, &scenario->layout, gpu, model, error));
+    double later = 1 - 1 / (double)scenario->strategy.accumulate;
+    *seconds = passes_s(model);
+    for (int layer = 0; layer < model->count; layer++)
+        *seconds += later * gt_layer_at(model, layer)->accumulate_s;
+    return GT_OK;
+}
+
+/* A smaller batch fills a GPU less well, so its operators are timed anew. */
+static gt_status time_unequal_batches(gt_scenario *scenario, gt_error *error) {
+    const gt_cluster *cluster = &scenario->cluster;
+    double *shares = scenario->work_shares = calloc((size_t)cluster->ranks, sizeof(double));
+    gt_status status = shares ? GT_OK : GT_FAIL_MEMORY(error);
+    gt_layered_model model = {0};
+    for (int rank = 0; status == GT_OK && rank < cluster->ranks; rank++) {
+        const gt_node_group *group = gt_group_of_rank(cluster, rank);
+        int batch = gt_first_batch(scenario, rank), like = rank - 1;
+        while (like >= 0 && (gt_first_batch(scenario, like) != batch ||
+                             gt_group_of_rank(cluster, like)->gpu_kind != group->gpu_kind))
+            like--;
+        double own_s = 0, largest_s = 0;
+        if (like < 0)
+            status = time_batch(scenario, &group->gpu, batch, &model, &own_s, error);
+        if (like < 0 && status == GT_OK)
+            status = time_batch(scenario, &group->gpu, scenario->workload.batch, &model, &largest_s,
+                                error);
+        shares[rank] = like < 0 ? ratio(own_s, largest_s) : shares[like];
+    }
+    gt_layers_free(&model);
+    return status;
+}
+
 gt_status gt_settle_layers(gt_scenario *scenario, const gt_yaml_node *map, gt_error *error) {
     gt_workload *workload = &scenario->workload;
     const gt_yaml_node *root = scenario->document.root;
@@ -262,5 +301,10 @@ gt_status gt_settle_layers(gt_scenario *scenario, const gt_yaml_node *map, gt_er
         return GT_FAIL_IN(error, gt_place_of(gt_yaml_get(root, "compressor"), "kind"),
                           "%.60s needs whole tensors, and islands and fragments cut them",
                           scenario->compression.kind);
-    return gt_has_language_defaults(workload) ? GT_OK : make_profile_layers(scenario, map, error);
+    if (!gt_has_language_defaults(workload))
+        GT_TRY(make_profile_layers(scenario, map, error));
+    else if (scenario->layout.batches)
+        GT_TRY(time_unequal_batches(scenario, error));
+    pace_coding(scenario);
+    return GT_OK;
 }

@@ -15,6 +15,9 @@ gt_status gt_time_alone(const gt_workload *workload, const gt_gpu *gpu, gt_step_
  * again after changing the stack. */
 gt_status gt_time_operators(gt_scenario *scenario, gt_error *error);
 
+/* How much longer than a healthy GPU's the passes take on the slowest of so many. */
+double gt_slowest_rank_factor(const gt_scenario *scenario, int ranks);
+
 /* Scales freshly timed layers to any given time and to the slowest of the job's healthy GPUs, and
  * notes whether the network's buffers take their sends. */
 void gt_fit_layers_to_cluster(gt_layered_model *model, const gt_scenario *scenario);

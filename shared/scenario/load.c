@@ -1,6 +1,7 @@
 /* Loads a scenario: the top-level keys, then each section. */
 #include "scenario/load.h"
 
+#include "cluster/selection.h"
 #include "model/families.h"
 #include "program/file.h"
 #include "scenario/language_model.h"
@@ -10,6 +11,7 @@
 #include "scenario/sections.h"
 #include "scenario/sweep.h"
 #include "scenario/timed_on.h"
+#include "scenario/unequal.h"
 
 #include <dlfcn.h>
 #include <stdlib.h>
@@ -50,7 +52,7 @@ static const gt_option MEASURED_OPTIONS[] = {
 bool gt_scenario_part_at(size_t index, gt_scenario_part *part) {
     const gt_scenario_part parts[] = {
         {"", "Top level", TOP_OPTIONS},
-        {"cluster", "Cluster, beside its `nodes` and `network`", gt_cluster_options},
+        {"cluster", "Cluster, beside its `nodes`, `use` and `network`", gt_cluster_options},
         {"cluster.nodes[]", "Node groups", gt_node_options},
         {"cluster.gpu_types[]", "GPUs that are not listed", gt_gpu_options},
         {"cluster.network", "Network", gt_network_options},
@@ -68,7 +70,8 @@ bool gt_scenario_part_at(size_t index, gt_scenario_part *part) {
         {"workload.timed_on.architecture", "Its family", gt_family_options},
         {"workload.timed_on.lora", "Its LoRA", gt_lora_options},
         {"target", "Target", TARGET_OPTIONS},
-        {"parallel", "Parallelism, beside its list `layers`", gt_parallel_options},
+        {"parallel", "Parallelism, beside its lists `layers`, `recompute_layers` and `batches`",
+         gt_parallel_options},
         {"strategy", "Strategy", gt_strategy_options},
         {"compressor", "Compressor", gt_compression_options},
         {"policies[]", "Policies", gt_policy_options},
@@ -171,6 +174,7 @@ static gt_status load_sections(gt_scenario *scenario, const gt_catalog *catalog,
                                error));
     GT_TRY(gt_read_child(yaml, root, "policies", GT_YAML_LIST, &node, error));
     GT_TRY(gt_load_policies(scenario, node, error));
+    GT_TRY(gt_check_batches(scenario, error));
     GT_TRY(gt_load_membership(scenario, gt_yaml_get(root, "membership"), error));
     gt_choose_reduction(scenario);
     GT_TRY(gt_read_child(yaml, root, "events", GT_YAML_LIST, &node, error));
@@ -258,12 +262,13 @@ gt_status gt_scenario_load(const gt_scenario_source *source, const json_t *varia
 void gt_scenario_destroy(gt_scenario *scenario) {
     if (!scenario)
         return;
-    free(scenario->cluster.groups);
-    free(scenario->cluster.node_of);
-    free(scenario->cluster.group_of);
-    gt_fabric_free(&scenario->cluster.network.fabric);
+    gt_cluster_free(&scenario->cluster);
+    gt_cluster_free(&scenario->listed);
     free(scenario->strategy.arrivals);
     free(scenario->layout.chunk_layers);
+    free(scenario->layout.recomputed);
+    free(scenario->layout.batches);
+    free(scenario->work_shares);
     free(scenario->layout.island_of);
     free(scenario->layout.exchange_of);
     free(scenario->replica_nodes);

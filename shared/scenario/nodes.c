@@ -2,6 +2,7 @@
 #include "scenario/sections.h"
 
 #include "model/nearest.h"
+#include "scenario/used_nodes.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -58,10 +59,9 @@ typedef struct preset_network {
     const char *transport, *latency;
 } preset_network;
 
-/* Writes a preset's figures for the keys that the group leaves out. One machine without RDMA puts
- * them all on TCP. */
+/* Writes a preset's figures for the keys that the group leaves out. */
 static gt_status apply_machine(gt_yaml *yaml, const gt_catalog *catalog, gt_yaml_node *map,
-                               preset_network *network, gt_error *error) {
+                               gt_error *error) {
     const gt_yaml_node *name = gt_yaml_get(map, "machine"), *machine;
     if (!name || name->kind != GT_YAML_SCALAR)
         return GT_OK;
@@ -72,11 +72,33 @@ static gt_status apply_machine(gt_yaml *yaml, const gt_catalog *catalog, gt_yaml
         if (option && strcmp(key->key, "name") != 0 && !gt_yaml_get(map, key->key))
             GT_TRY(gt_write_default(yaml, map, option->name, key->text, error));
     }
-    if (strcmp(gt_yaml_get(machine, "transport")->text, "tcp") == 0)
-        network->transport = "tcp";
-    if (gt_yaml_get(machine, "latency"))
-        network->latency = gt_yaml_get(machine, "latency")->text;
     return GT_OK;
+}
+
+static bool is_used(const gt_node_group *group, const gt_node_range *ranges, int count) {
+    bool used = !ranges;
+    for (const gt_node_range *range = ranges; !used && range < ranges + count; range++)
+        used = range->first < group->listed_node + group->count &&
+               group->listed_node < range->first + range->count;
+    return used;
+}
+
+/* One machine of the job without RDMA puts them all on TCP. */
+static preset_network network_of_presets(const gt_cluster *cluster, const gt_catalog *catalog,
+                                         const gt_node_range *ranges, int count) {
+    preset_network network = {0};
+    for (const gt_node_group *g = cluster->groups; g < cluster->groups + cluster->group_count;
+         g++) {
+        const gt_yaml_node *machine;
+        if (!g->machine[0] || !is_used(g, ranges, count) ||
+            gt_catalog_machine(catalog, g->machine, &machine, NULL) != GT_OK)
+            continue;
+        if (strcmp(gt_yaml_get(machine, "transport")->text, "tcp") == 0)
+            network.transport = "tcp";
+        if (gt_yaml_get(machine, "latency"))
+            network.latency = gt_yaml_get(machine, "latency")->text;
+    }
+    return network;
 }
 
 static gt_status apply_preset_network(gt_yaml *yaml, gt_yaml_node *network, preset_network preset,
@@ -129,30 +151,9 @@ static gt_status load_group(gt_scenario *scenario, const gt_catalog *catalog, gt
         return GT_FAIL_IN(error, gt_place_of(map, "count"),
                           "the cluster is over the limit of %d ranks", GT_MAX_RANKS);
     group->first_rank = cluster->ranks;
+    group->listed_node = cluster->nodes;
     cluster->nodes += (int)group->count;
     cluster->ranks += (int)(group->count * group->gpus);
-    return GT_OK;
-}
-
-static gt_status number_endpoints(gt_cluster *cluster, const gt_strategy *strategy,
-                                  gt_error *error) {
-    int servers = strategy->kind == GT_PARAMETER_SERVER ? (int)strategy->servers : 0;
-    cluster->endpoints = cluster->ranks + servers;
-    cluster->all_nodes = cluster->nodes + (strategy->colocated ? 0 : servers);
-    cluster->node_of = calloc((size_t)cluster->endpoints + 1, sizeof(int));
-    cluster->group_of = calloc((size_t)cluster->all_nodes + 1, sizeof(int));
-    if (!cluster->node_of || !cluster->group_of)
-        return GT_FAIL_MEMORY(error);
-    int node = 0, rank = 0;
-    for (int g = 0; g < cluster->group_count; g++) {
-        for (int n = 0; n < cluster->groups[g].count; n++, node++) {
-            cluster->group_of[node] = g;
-            for (int gpu = 0; gpu < cluster->groups[g].gpus; gpu++)
-                cluster->node_of[rank++] = node;
-        }
-    }
-    for (int server = 0; server < servers && node > 0; server++)
-        cluster->node_of[rank++] = strategy->colocated ? server % node : node + server;
     return GT_OK;
 }
 
@@ -171,14 +172,43 @@ static void take_measured_links(gt_cluster *cluster, const gt_catalog *catalog) 
     }
 }
 
+/* The network joins the nodes as they are listed, and is tuned to those that the job takes. */
+static gt_status join_nodes(gt_scenario *scenario, const gt_catalog *catalog, gt_yaml_node *map,
+                            const gt_node_range *ranges, int range_count, gt_error *error) {
+    gt_cluster *cluster = &scenario->cluster;
+    gt_yaml_node *network = gt_yaml_get(map, "network");
+    GT_TRY(apply_preset_network(&scenario->document, network,
+                                network_of_presets(cluster, catalog, ranges, range_count), error));
+    GT_TRY(gt_load_network(scenario, network, error));
+    take_measured_links(cluster, catalog);
+    gt_resolve_transport(scenario);
+    const gt_node_group *group = cluster->groups;
+    for (gt_yaml_node *item = gt_yaml_get(map, "nodes")->first; item; item = item->next, group++)
+        if (cluster->all_nodes > 1 && group->nic_rate == 0 &&
+            cluster->network.topology != GT_TOPOLOGY_PLATFORM)
+            return GT_FAIL_IN(error, item->at,
+                              "with several nodes, a node group needs 'nic', such as nic: 25Gbps");
+    GT_TRY(gt_load_topology(scenario, network, error));
+    if (!ranges)
+        return GT_OK;
+    if (cluster->network.topology == GT_TOPOLOGY_PLATFORM)
+        return GT_FAIL_IN(error, gt_place_of(map, "use"),
+                          "a platform file's hosts are taken in their own order; leave 'use' out");
+    scenario->listed = *cluster;
+    GT_TRY(gt_select_nodes(&scenario->listed, ranges, range_count, cluster, error));
+    gt_resolve_transport(scenario);
+    return GT_OK;
+}
+
 gt_status gt_load_cluster(gt_scenario *scenario, const gt_catalog *catalog, gt_yaml_node *map,
                           gt_error *error) {
     gt_yaml *yaml = &scenario->document;
     gt_cluster *cluster = &scenario->cluster;
+    const gt_strategy *strategy = &scenario->strategy;
     gt_yaml_node *nodes, *network;
     gt_section section = {"cluster",
                           {{gt_cluster_options, cluster}},
-                          .children = "nodes|network|gpu_types",
+                          .children = "nodes|use|network|gpu_types",
                           .required = "nodes"};
     GT_TRY(gt_read_section(yaml, map, &section, error));
     GT_TRY(gt_read_child(yaml, map, "network", GT_YAML_MAP, &network, error));
@@ -189,23 +219,20 @@ gt_status gt_load_cluster(gt_scenario *scenario, const gt_catalog *catalog, gt_y
     cluster->groups = calloc((size_t)nodes->count, sizeof *cluster->groups);
     if (!cluster->groups)
         return GT_FAIL_MEMORY(error);
-    preset_network preset = {0};
     for (gt_yaml_node *item = nodes->first; item; item = item->next) {
         if (item->kind == GT_YAML_MAP)
-            GT_TRY(apply_machine(yaml, catalog, item, &preset, error));
+            GT_TRY(apply_machine(yaml, catalog, item, error));
         GT_TRY(
             load_group(scenario, catalog, item, &cluster->groups[cluster->group_count++], error));
     }
-    GT_TRY(number_endpoints(cluster, &scenario->strategy, error));
-    GT_TRY(apply_preset_network(yaml, network, preset, error));
-    GT_TRY(gt_load_network(scenario, network, error));
-    take_measured_links(cluster, catalog);
-    gt_resolve_transport(scenario);
-    const gt_node_group *group = cluster->groups;
-    for (gt_yaml_node *item = nodes->first; item; item = item->next, group++)
-        if (cluster->all_nodes > 1 && group->nic_rate == 0 &&
-            cluster->network.topology != GT_TOPOLOGY_PLATFORM)
-            return GT_FAIL_IN(error, item->at,
-                              "with several nodes, a node group needs 'nic', such as nic: 25Gbps");
-    return gt_load_topology(scenario, network, error);
+    GT_TRY(gt_number_endpoints(cluster,
+                               strategy->kind == GT_PARAMETER_SERVER ? (int)strategy->servers : 0,
+                               strategy->colocated, error));
+    gt_node_range *ranges;
+    int range_count;
+    gt_status status = gt_read_used_nodes(map, cluster->nodes, &ranges, &range_count, error);
+    if (status == GT_OK)
+        status = join_nodes(scenario, catalog, map, ranges, range_count, error);
+    free(ranges);
+    return status;
 }

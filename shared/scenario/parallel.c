@@ -6,6 +6,7 @@
 #include "model/nearest.h"
 #include "parallel/placement.h"
 #include "scenario/islands.h"
+#include "scenario/unequal.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -165,24 +166,6 @@ static gt_status halve_mirrored(gt_scenario *scenario, const gt_yaml_node *map, 
     return GT_OK;
 }
 
-static gt_status read_split(gt_layout *layout, const gt_yaml_node *list, gt_error *error) {
-    static const gt_option LAYERS = {"layers", GT_OPTION_INTEGER, .min = 0, .max = GT_MAX_LAYERS};
-    int64_t chunks = layout->pp * layout->vpp;
-    if (list->kind != GT_YAML_LIST || list->count != chunks)
-        return GT_FAIL_IN(error, list->at,
-                          "layers: expected a list of %" PRId64 " counts, one for each %s", chunks,
-                          layout->vpp > 1 ? "chunk" : "stage");
-    if (!(layout->chunk_layers = calloc((size_t)chunks, sizeof(int64_t))))
-        return GT_FAIL_MEMORY(error);
-    int64_t *count = layout->chunk_layers;
-    for (const gt_yaml_node *item = list->first; item; item = item->next)
-        if (item->kind != GT_YAML_SCALAR ||
-            gt_option_parse(&LAYERS, item->text, count++, NULL) != GT_OK)
-            return GT_FAIL_IN(error, item->at, "layers: expected a whole number from 0 to %d",
-                              GT_MAX_LAYERS);
-    return GT_OK;
-}
-
 static gt_status locate_replicas(gt_scenario *scenario, gt_error *error) {
     int replicas = gt_worker_count(&scenario->layout);
     if (!(scenario->replica_nodes = calloc((size_t)replicas, sizeof(int))))
@@ -224,7 +207,7 @@ gt_status gt_load_parallel(gt_scenario *scenario, gt_yaml_node *map, gt_error *e
             NULL, map,
             &(gt_section){.title = "parallel",
                           .tables = {{gt_parallel_options, layout, parallel_unused}},
-                          .children = "layers",
+                          .children = GT_PARALLEL_LISTS,
                           .warnings = scenario->warnings},
             error));
     GT_TRY(check_strategy(scenario, map, error));
@@ -241,8 +224,7 @@ gt_status gt_load_parallel(gt_scenario *scenario, gt_yaml_node *map, gt_error *e
     if (layout->expert_imbalance > (double)(layout->ep - 1))
         return GT_FAIL_IN(error, gt_place_of(map, "expert_imbalance"),
                           "at %" PRId64 ", one rank already has every token", layout->ep - 1);
-    if (gt_yaml_get(map, "layers"))
-        GT_TRY(read_split(layout, gt_yaml_get(map, "layers"), error));
+    GT_TRY(gt_read_unequal_parts(layout, map, error));
     return locate_replicas(scenario, error);
 }
 
@@ -274,7 +256,13 @@ static gt_status count_micro_batches(gt_scenario *scenario, gt_error *error) {
     gt_yaml_node *workload = gt_yaml_get(scenario->document.root, "workload");
     gt_yaml_node *strategy = gt_yaml_get(scenario->document.root, "strategy");
     int64_t global = scenario->workload.global_batch, batch = scenario->workload.batch;
-    int64_t replicas = gt_replica_count(&scenario->layout), each = replicas * batch;
+    int64_t replicas = gt_replica_count(&scenario->layout),
+            each = gt_turn_samples(&scenario->layout, batch);
+    if (global % each != 0 && scenario->layout.batches)
+        return GT_FAIL_IN(error, gt_place_of(workload, "global_batch"),
+                          "global_batch %" PRId64 " is not a multiple of the %" PRId64
+                          " that parallel.batches add up to; use %s",
+                          global, each, gt_nearest_multiples(each, global).text);
     if (global % each != 0)
         return GT_FAIL_IN(error, gt_place_of(workload, "global_batch"),
                           "global_batch %" PRId64 " is not a multiple of dp %" PRId64

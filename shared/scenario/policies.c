@@ -45,6 +45,7 @@ gt_policy_setup gt_scenario_policy_setup(const gt_scenario *scenario) {
     return (gt_policy_setup){.ranks = gt_worker_count(&scenario->layout),
                              .node_of = scenario->replica_nodes,
                              .batch = (int)workload->batch,
+                             .first_batch = scenario->layout.batches,
                              .steps = scenario->steps,
                              .trains = workload->trains,
                              .level = gt_codec_level(spec),

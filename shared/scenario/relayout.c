@@ -45,7 +45,7 @@ gt_status gt_reshape(const gt_scenario *scenario, const gt_job_shape *shape, int
     GT_TRY(gt_layout_finish(layout, scenario->cluster.ranks / gt_block_count(layout), &key, error));
     gt_place_job(layout, &copy->cluster);
 
-    int64_t each = gt_replica_count(layout) * shape->batch;
+    int64_t each = gt_turn_samples(layout, shape->batch);
     if (samples % each != 0 ||
         !gt_chunks_have_layers(layout, (int)scenario->workload.language.architecture.layers, true))
         return GT_FAIL(error, GT_ERR_INPUT, "the batch or the layers do not divide");

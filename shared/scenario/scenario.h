@@ -53,6 +53,7 @@ typedef struct gt_scenario {
     int64_t version, seed, steps;
     int detail;
     gt_cluster cluster;
+    gt_cluster listed; /* all the nodes, where `cluster.use` chooses among them; otherwise empty */
     gt_workload workload;
     gt_strategy strategy;
     gt_layout layout;
@@ -61,6 +62,8 @@ typedef struct gt_scenario {
     gt_pool program_pool;
     gt_measured measured;
     int *replica_nodes; /* [workers] where each one's first rank is */
+    /* [ranks] with `parallel.batches`: each one's passes over those of the largest batch. */
+    double *work_shares;
     gt_compression compression;
     gt_policy_spec policies[GT_MAX_POLICIES];
     int policy_count;
@@ -98,9 +101,31 @@ static inline bool gt_commits_rounds(const gt_scenario *scenario) {
             gt_conditions_have(&scenario->conditions, GT_EVENT_FAILURE));
 }
 
+/* The nodes as events number them. */
+static inline const gt_cluster *gt_listed_cluster(const gt_scenario *scenario) {
+    return scenario->listed.groups ? &scenario->listed : &scenario->cluster;
+}
+
+/* The micro-batch that the rank starts with. */
+static inline int gt_first_batch(const gt_scenario *scenario, int rank) {
+    const gt_layout *layout = &scenario->layout;
+    return layout->batches ? layout->batches[gt_worker_of(layout, rank)]
+                           : (int)scenario->workload.batch;
+}
+
+/* What a batch of its own multiplies the time of a rank's operation by. */
+static inline double gt_batch_factor(const gt_scenario *scenario, const gt_op *op, int rank,
+                                     int batch) {
+    if (op->kind == GT_OP_COMPUTE && scenario->work_shares)
+        return scenario->work_shares[rank];
+    return op->kind == GT_OP_COMPUTE || op->kind == GT_OP_INPUT || op->task == GT_TASK_EXCHANGE
+               ? batch / (double)scenario->workload.batch
+               : 1;
+}
+
 static inline double gt_step_samples(const gt_scenario *scenario) {
-    return (double)gt_replica_count(&scenario->layout) *
-           (double)(scenario->workload.batch * scenario->strategy.accumulate);
+    return (double)gt_turn_samples(&scenario->layout, scenario->workload.batch) *
+           (double)scenario->strategy.accumulate;
 }
 
 /* What unequal sequences multiply the compute of a rank's micro-batch by. Listed factors go to

@@ -41,11 +41,6 @@ static gt_status fill_racks(gt_cluster *cluster, gt_error *error) {
     return GT_OK;
 }
 
-/* A group that names no site is a site of its own, under the group's name. */
-static const char *site_name(const gt_node_group *group) {
-    return group->site[0] ? group->site : group->name;
-}
-
 static int find_site(const char *const *names, int count, const char *name) {
     for (int site = 0; name[0] && site < count; site++)
         if (names[site] && strcmp(names[site], name) == 0)
@@ -93,7 +88,7 @@ static gt_status name_sites(gt_cluster *cluster, const char **names, const gt_ya
                             gt_error *error) {
     gt_fabric *fabric = &cluster->network.fabric;
     for (int node = 0, site = 0; node < cluster->nodes; node++) {
-        const char *name = site_name(gt_group_of_node(cluster, node));
+        const char *name = gt_site_name(gt_group_of_node(cluster, node));
         if (node == 0 || cluster->group_of[node] != cluster->group_of[node - 1])
             site = find_site(names, fabric->zones, name);
         if (site < 0 && fabric->zones == GT_MAX_SITES)

@@ -9,6 +9,7 @@
 #include "scenario/model_source.h"
 #include "scenario/parallel.h"
 #include "scenario/plan.h"
+#include "scenario/unequal.h"
 
 #include <math.h>
 #include <string.h>
@@ -304,6 +305,7 @@ gt_status gt_load_workload(gt_scenario *scenario, const gt_catalog *catalog, gt_
         GT_TRY(gt_load_model(workload, &scenario->document, scenario->warnings, map,
                              workload->source[0] ? "model" : "architecture", error));
     GT_TRY(choose_defaults(scenario, map, given, error));
+    GT_TRY(gt_fit_workload_to_parts(scenario, map, given.batch, error));
     GT_TRY(check_layout(scenario, map, error));
     if (workload->sequence > 0 && profile->sequence == 0 && profile->builtin) {
         gt_ignore_key(&scenario->document, map, "sequence", "this is not a language model");

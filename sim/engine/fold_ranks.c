@@ -201,7 +201,9 @@ static void spread_once(folding *f) {
         }
     }
     spread_through_links(f, NULL);
-    if (fabric->wide || (fabric->zone_of && fabric->oversubscription > 1))
+    const gt_conditions *conditions = &f->run->scenario->conditions;
+    if (fabric->wide || (fabric->zone_of && fabric->oversubscription > 1) ||
+        gt_event_index_has(&conditions->index, conditions->fabric_node, GT_ON_BANDWIDTH))
         spread_through_links(f, fabric->zone_of);
     memcpy(f->colours, f->next, bytes);
 }
@@ -272,6 +274,9 @@ static void make_classes(folding *f, int count) {
         if (gt_hosts(engine, traced->ranks[i]) &&
             fold->class_of[traced->ranks[i] - engine->first_rank] >= 0)
             fold->classes[fold->class_of[traced->ranks[i] - engine->first_rank]].traced |= 1u << i;
+    for (int c = 0; f->run->scenario->controls & GT_CONTROLS_BATCH && c < count; c++)
+        fold->classes[c].resized =
+            gt_pool_host(&fold->pool, (size_t)f->mesh->stream_count, sizeof(gt_op));
     if (engine->device[GT_STREAM_COMPUTE]->holds_values)
         fold->classes->values = gt_pool_host(&fold->pool, GT_MAX_STREAMS, sizeof(gt_collective));
 }

@@ -165,11 +165,12 @@ static double work_s_of(const gt_class_run *run, int rank) {
     double work_s = 0;
     for (const gt_submission *s = run->submissions; s <= last_submission(run); s++) {
         const gt_role *role = gt_role_for(s->program, rank);
-        double times = (double)s->steps / machine->speed *
-                       (s->batch ? s->batch[rank] / (double)run->scenario->workload.batch : 1);
         for (const gt_op *op = role->ops; op < role->ops + role->count; op++)
             if (op->kind == GT_OP_COMPUTE)
-                work_s += times * gt_op_seconds(role, op, machine->gpu_kind);
+                work_s +=
+                    (double)s->steps / machine->speed *
+                    (s->batch ? gt_batch_factor(run->scenario, op, rank, s->batch[rank]) : 1) *
+                    gt_op_seconds(role, op, machine->gpu_kind);
     }
     return work_s;
 }

@@ -111,8 +111,8 @@ static void start_compute(gt_rank_class *ranks, const gt_op *op) {
     const gt_node_group *machine = gt_group_of_rank(&scenario->cluster, ranks->rank);
     double seconds = gt_op_seconds(ranks->role, op, machine->gpu_kind),
            job_s = ranks->run->clock->job_s;
-    if (batch && (op->kind == GT_OP_COMPUTE || op->kind == GT_OP_INPUT))
-        seconds *= batch[ranks->rank] / (double)scenario->workload.batch;
+    if (batch)
+        seconds *= gt_batch_factor(scenario, op, ranks->rank, batch[ranks->rank]);
     if (op->kind <= GT_OP_UPDATE)
         seconds *= (op->kind == GT_OP_COMPUTE ? ranks->jitter : 1) / machine->speed;
     if (op->kind == GT_OP_COMPUTE && gt_lengths_vary(&scenario->conditions))
@@ -211,6 +211,17 @@ static void time_step(gt_rank_class *ranks, int64_t step) {
                         : gt_conditions_jitter(&run->scenario->conditions, ranks->rank, step);
 }
 
+/* Activations grow with the replica's own batch. */
+static const gt_op *as_sent(gt_rank_class *ranks, const gt_op *op) {
+    const int *batch = ranks->submission->batch;
+    if (!batch || op->task != GT_TASK_EXCHANGE)
+        return op;
+    gt_op *own = &ranks->resized[op->stream];
+    *own = *op;
+    own->bytes *= gt_batch_factor(ranks->run->scenario, op, ranks->rank, batch[ranks->rank]);
+    return own;
+}
+
 static void start_op(gt_rank_class *ranks, const gt_op *op) {
     bool untimed = ranks->submission->untimed || op->untimed;
     ranks->idle &= ~(1u << op->stream);
@@ -227,7 +238,7 @@ static void start_op(gt_rank_class *ranks, const gt_op *op) {
                           .stream = op->stream,
                           .rank = ranks->rank,
                           .ranks = ranks->count,
-                          .op = op,
+                          .op = as_sent(ranks, op),
                           .values = ranks->values ? &ranks->values[op->stream] : NULL,
                           .untimed = untimed});
     } else if (op->kind == GT_OP_HOST || untimed) {

@@ -57,6 +57,7 @@ typedef struct gt_rank_class {
     uint32_t idle, unfinished, on_network; /* a bit for each stream */
     double network_share;                  /* of the GPU, that those on the network take */
     gt_collective *values;                 /* [GT_MAX_STREAMS] with real values */
+    gt_op *resized;                        /* [streams] where replicas have batches of their own */
 
     /* The operation on the compute stream. Events slow it by `slowdown`, and it gets `gpu_share` of
      * the GPU. */

@@ -69,7 +69,7 @@ static void note_variation(gt_platform *platform, const gt_event *event) {
 static void note_event(gt_platform *platform, const gt_event *event) {
     if (event->node == GT_EVERY && gt_event_varies_by_subject(event))
         note_variation(platform, event);
-    if (event->node == GT_EVERY || event->wide_area)
+    if (event->node == GT_EVERY || (event->on_fabric && !event->per_rack))
         return;
     bool unique = event->every_s > 0 || event->trace.count > 0;
     const double facts[] = {event->kind,
@@ -79,7 +79,16 @@ static void note_event(gt_platform *platform, const gt_event *event) {
                             event->until_s,
                             (double)event->nic,
                             unique ? (double)(event - platform->conditions->events) : -1};
-    platform->node_events[event->node] += gt_hash_bytes(0, facts, sizeof facts);
+    uint64_t hash = gt_hash_bytes(event->per_rack, facts, sizeof facts);
+    if (!event->per_rack) {
+        platform->node_events[event->node] += hash;
+        return;
+    }
+    const gt_fabric *fabric = &platform->cluster->network.fabric;
+    for (int rack = 0; rack < fabric->zones; rack++)
+        if (event->zone == GT_EVERY || event->zone == rack)
+            platform->rack_events[rack] +=
+                gt_combine64(hash, gt_event_varies_by_subject(event) ? (uint64_t)rack : 0);
 }
 
 gt_status gt_platform_init(gt_platform *platform, const gt_scenario *scenario, bool joins_nics,
@@ -91,8 +100,9 @@ gt_status gt_platform_init(gt_platform *platform, const gt_scenario *scenario, b
                               .nic_slots = 1,
                               .hold_s = INFINITY,
                               .depth = 1,
-                              .node_events = calloc((size_t)cluster->all_nodes, sizeof(uint64_t))};
-    if (!platform->node_events)
+                              .node_events = calloc((size_t)cluster->all_nodes, sizeof(uint64_t)),
+                              .rack_events = calloc((size_t)fabric->zones + 1, sizeof(uint64_t))};
+    if (!platform->node_events || !platform->rack_events)
         return GT_FAIL_MEMORY(error);
     for (int g = 0; g < cluster->group_count && !joins_nics; g++)
         platform->nic_slots =
@@ -104,11 +114,14 @@ gt_status gt_platform_init(gt_platform *platform, const gt_scenario *scenario, b
     for (int e = 0; e < scenario->conditions.event_count; e++)
         if (gt_effect_of(&scenario->conditions.events[e]) != GT_ON_COMPUTE)
             note_event(platform, &scenario->conditions.events[e]);
+    for (int node = 0; fabric->uplink_rate && node < cluster->all_nodes; node++)
+        platform->node_events[node] += platform->rack_events[fabric->zone_of[node]];
     return GT_OK;
 }
 
 void gt_platform_free(gt_platform *platform) {
     free(platform->node_events);
+    free(platform->rack_events);
 }
 
 /* The rail that a rank's nearest NIC is on. */
@@ -237,26 +250,31 @@ static double fixed_rate(const gt_platform *platform, int link) {
                                                             : fabric->uplink_rate[index / 2]);
 }
 
-/* Whether it is a link between sites, and events act on those. */
-static bool is_shared_wide_link(const gt_platform *platform, int link) {
+/* Whether it is a link between sites or racks, and events act on those. */
+static bool is_shared_fabric_link(const gt_platform *platform, int link) {
     return link >= fabric_link(platform, 0) && gt_platform_node(platform, link) < 0 &&
-           gt_event_index_has(&platform->conditions->index, platform->conditions->wide_node,
+           gt_event_index_has(&platform->conditions->index, platform->conditions->fabric_node,
                               GT_ON_BANDWIDTH);
 }
 
-static gt_held wide_rate(const gt_platform *platform, int link, double time_s) {
+static gt_held shared_fabric_rate(const gt_platform *platform, int link, double time_s) {
     const gt_network *network = &platform->cluster->network;
-    int pair = link - fabric_link(platform, 0), sites = network->fabric.zones;
-    gt_held rate = gt_conditions_wide_rate(platform->conditions, pair / sites, pair % sites,
-                                           network->fabric.wide[pair].rate, time_s);
+    const gt_fabric *fabric = &network->fabric;
+    int index = link - fabric_link(platform, 0);
+    gt_held rate =
+        fabric->wide
+            ? gt_conditions_wide_rate(platform->conditions, index / fabric->zones,
+                                      index % fabric->zones, fabric->wide[index].rate, time_s)
+            : gt_conditions_uplink_rate(platform->conditions, index / 2,
+                                        fabric->uplink_rate[index / 2], time_s);
     rate.value *= network->transport.nic_efficiency;
     return rate;
 }
 
 gt_held gt_platform_rate(const gt_platform *platform, int link, double time_s) {
     int node = gt_platform_node(platform, link);
-    if (is_shared_wide_link(platform, link))
-        return wide_rate(platform, link, time_s);
+    if (is_shared_fabric_link(platform, link))
+        return shared_fabric_rate(platform, link, time_s);
     if (node < 0)
         return (gt_held){.value = fixed_rate(platform, link), .until_s = INFINITY};
     return is_nic(platform, link) ? nic_rate(platform, link, time_s)
@@ -278,8 +296,11 @@ static double rate_grade(const gt_platform *platform, double rate) {
 
 uint64_t gt_platform_kind(const gt_platform *platform, int link) {
     int node = gt_platform_node(platform, link);
-    if (is_shared_wide_link(platform, link))
-        return gt_mix64((uint64_t)link);
+    if (is_shared_fabric_link(platform, link))
+        return platform->cluster->network.fabric.wide
+                   ? gt_mix64((uint64_t)link)
+                   : gt_hash_double(platform->rack_events[(link - fabric_link(platform, 0)) / 2],
+                                    fixed_rate(platform, link));
     if (node < 0)
         return gt_hash_double(link < fabric_link(platform, 0),
                               rate_grade(platform, fixed_rate(platform, link)));

@@ -12,6 +12,7 @@ typedef struct gt_platform {
     const gt_conditions *conditions;
     int nic_slots, link_count; /* the most NIC links that a node has; and all the links */
     uint64_t *node_events;     /* [all_nodes] equal for nodes whose own network events are alike */
+    uint64_t *rack_events;     /* [racks] likewise; a node's own include its rack's */
     /* Events that differ from node to node: the least time for which one holds its value, or
      * INFINITY if there is none, and how many times slower than usual they can make a NIC. */
     double hold_s, depth;

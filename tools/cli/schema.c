@@ -113,6 +113,15 @@ json_t *cli_scenario_schema(void) {
                         json_pack("{ss ss}", "type", "object", "description",
                                   "Lists or ranges of values, by key."));
     add_list(root, "parallel", "layers", "The layers of each stage, or of each chunk.");
+    add_list(
+        root, "parallel", "recompute_layers",
+        "With `recompute: full`: the layers that each stage recomputes, in each of its chunks.");
+    add_list(root, "parallel", "batches",
+             "Each replica's micro-batch. 8x3 stands for eight replicas with a batch of 3.");
+    json_object_set_new(gt_field_at(object_at(root, "cluster"), "properties"), "use",
+                        json_pack("{s[sss] ss}", "type", "array", "string", "integer",
+                                  "description",
+                                  "The nodes that the job takes, in the order of its ranks."));
     add_list(root, "workload", "length_factors",
              "The relative compute of each micro-batch in turn, in place of `length_jitter`.");
     json_t *kinds[2] = {json_array(), json_array()};

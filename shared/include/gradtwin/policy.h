@@ -24,7 +24,8 @@ typedef struct gt_policy_setup {
     /* What it takes the ranks to agree on an observation: latencies, and bytes one after another.
      */
     double agreement_s, agreement_bytes;
-    const int *most_batch; /* [ranks] the samples that fit in each one's memory; may be NULL */
+    const int *most_batch;  /* [ranks] the samples that fit in each one's memory; may be NULL */
+    const int *first_batch; /* [ranks] where the scenario's are unequal; `batch` is the largest */
 } gt_policy_setup;
 
 typedef struct gt_rank_observation {
