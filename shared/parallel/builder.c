@@ -32,8 +32,7 @@ gt_status gt_build_step(gt_program *program, const gt_step_setup *setup, gt_erro
     GT_TRY(gt_program_begin(program, &setup->partition->mesh, error));
     gt_step_setup own = *setup;
     double operations = 0;
-    for (own.stage = 0; own.stage < (setup->first_stage_only ? 1 : program->mesh.role_count);
-         own.stage++) {
+    for (own.stage = 0; own.stage < program->mesh.role_count; own.stage++) {
         gt_role *role = &program->roles[own.stage];
         role->expected_count = own.stage > 0 ? role[-1].count : 0;
         GT_TRY(build_stage(role, &own, error));

@@ -12,9 +12,8 @@ typedef struct gt_step_setup {
     gt_reduce_setup reduce; /* its members are ranks, or with local SGD islands */
     bool fuses; /* like layers and like exchanges become one operation, which only timing can run */
     bool outline; /* layers keep their exchanges to themselves, which is enough to count memory */
-    bool first_stage_only; /* of an outline; the other roles stay empty */
-    bool alone;            /* nothing is sent: a rank that has been left out times itself */
-    int stage;             /* whose role is being built */
+    bool alone;   /* nothing is sent: a rank that has been left out times itself */
+    int stage;    /* whose role is being built */
 } gt_step_setup;
 
 /* What a stage gives the compressor of one group of its weights. */

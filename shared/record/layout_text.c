@@ -1,6 +1,7 @@
 /* Names the axes that a result uses, and leaves out the rest. */
 #include "record/layout_text.h"
 
+#include "base/units.h"
 #include "gradtwin/error.h"
 #include "record/fields.h"
 
@@ -130,4 +131,51 @@ json_t *gt_plan_layout_text(const json_t *plan, const json_t *winner) {
         snprintf(more, sizeof more, ", %.0f spare%s", spares, spares == 1 ? "" : "s");
     return json_sprintf("%s%s%s%s", gt_layout_text(gt_field_at(plan, "result")).text, more,
                         differs ? " in " : "", differs ? framework : "");
+}
+
+gt_layout_words gt_nodes_text(const json_t *plan, bool is_short) {
+    const json_t *used = gt_field_at(plan, "used");
+    size_t count = used ? json_array_size(used) : gt_field_at(plan, "offer") != NULL;
+    gt_layout_words words = {""};
+    for (size_t i = 0; i < count; i++) {
+        const json_t *each = used ? json_array_get(used, i) : plan;
+        double nodes = gt_field(each, "nodes");
+        add_if(&words, i > 0, "%s", is_short ? " + " : i + 1 < count ? ", " : " and ");
+        add_if(&words, 1, "%.0f %s%.100s", nodes,
+               is_short     ? ""
+               : i > 0      ? "of "
+               : nodes == 1 ? "node of "
+                            : "nodes of ",
+               gt_field_text(each, used ? "name" : "offer"));
+    }
+    return words;
+}
+
+json_t *gt_assignment_rows(const json_t *result) {
+    const json_t *parts = gt_field_at(result, "assignment");
+    json_t *rows = json_pack("[[ssssssss]]", "Nodes", "Of", "GPUs", "Stage", "Layers", "Batch",
+                             "Computing", "Memory");
+    for (size_t i = 0; i < json_array_size(parts); i++) {
+        const json_t *part = json_array_get(parts, i);
+        const char *site = gt_field_text(part, "site"), *group = gt_field_text(part, "group");
+        bool names_site = site[0] && strcmp(site, group) != 0;
+        gt_layout_words layers = {""}, memory = {""};
+        add_if(&layers, 1, gt_field_at(part, "layers") ? "%.0f" : "all", gt_field(part, "layers"));
+        add_if(&layers, gt_field(part, "recomputed_layers") > 0, " (%.0f recomputed)",
+               gt_field(part, "recomputed_layers"));
+        add_if(&memory, gt_field_at(part, "needed_bytes") != NULL, "%s of %s",
+               gt_show_bytes(gt_field(part, "needed_bytes")).text,
+               gt_show_bytes(gt_field(part, "capacity_bytes")).text);
+        json_array_append_new(
+            rows, json_pack("[soooso os]", gt_field_text(part, "nodes"),
+                            json_sprintf("%s%s%s", group, names_site ? " at " : "",
+                                         names_site ? site : ""),
+                            json_sprintf("%.0f", gt_field(part, "ranks")),
+                            json_sprintf("%.0f", gt_field(part, "stage")), layers.text,
+                            json_sprintf("%.0f", gt_field(part, "batch")),
+                            json_sprintf("%.0f%%", 100 * gt_field(part, "compute_s") /
+                                                       gt_field(result, "step_time_s.mean")),
+                            memory.text));
+    }
+    return rows;
 }

@@ -29,17 +29,17 @@ static double whole_intervals(const gt_failing_job *job) {
     return ceil(job->training_s / job->checkpoint_every_s * (1 - 1e-12)) - 1;
 }
 
-gt_failing_job gt_failing_job_of(const gt_scenario *scenario, double training_s) {
-    const gt_budget *budget = &scenario->budget;
+gt_failing_job gt_failing_job_on(const gt_budget *budget, int nodes, double interruptions_per_s,
+                                 double training_s) {
     gt_failing_job job = {.training_s = training_s,
                           .checkpoint_every_s = budget->checkpoint_every_s,
                           .checkpoint_s = budget->checkpoint_s,
                           .restart_s = budget->restart_s,
                           .repair_s = budget->repair_s,
-                          .interruptions_per_s = gt_interruptions_per_s(&scenario->cluster),
+                          .interruptions_per_s = interruptions_per_s,
                           .running_s = training_s};
     if (budget->node_mtbf_s > 0)
-        job.failures_per_s = scenario->cluster.all_nodes / budget->node_mtbf_s;
+        job.failures_per_s = nodes / budget->node_mtbf_s;
     if (job.checkpoint_every_s == 0 && stops_per_s(&job) > 0) /* Young's optimum */
         job.checkpoint_every_s = sqrt(2 * job.checkpoint_s / stops_per_s(&job));
     job.checkpoint_every_s = fmin(job.checkpoint_every_s, training_s);

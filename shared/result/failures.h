@@ -13,7 +13,13 @@ typedef struct gt_failing_job {
     double running_s;           /* with checkpoints, lost work and restarts; may be infinite */
 } gt_failing_job;
 
-gt_failing_job gt_failing_job_of(const gt_scenario *scenario, double training_s);
+gt_failing_job gt_failing_job_on(const gt_budget *budget, int nodes, double interruptions_per_s,
+                                 double training_s);
+
+static inline gt_failing_job gt_failing_job_of(const gt_scenario *scenario, double training_s) {
+    return gt_failing_job_on(&scenario->budget, scenario->cluster.all_nodes,
+                             gt_interruptions_per_s(&scenario->cluster), training_s);
+}
 
 /* The time for which the job stands still, because more nodes are away than it has spares. It
  * starts with all of them, and nothing fails while it waits. */

@@ -39,8 +39,6 @@ gt_status gt_first_programs_build(gt_first_programs *first, const gt_scenario *s
     *first = (gt_first_programs){0};
     GT_TRY(gt_programs_init(programs, scenario, 0, false, &first->pool, error));
     programs->setup.outline = outline;
-    programs->setup.first_stage_only =
-        extent == GT_FIRST_OUTLINE && !scenario->layout.has_outer_steps;
     if (strategy->kind == GT_PARAMETER_SERVER)
         return build_for_servers(first, scenario, error);
     list(first, programs->exchanges ? "each local step" : "each step", programs->step);

@@ -8,7 +8,7 @@
 enum { GT_MAX_STEP_PARTS = 3 };
 
 /* An outline is enough to count memory. */
-typedef enum gt_extent { GT_FIRST_OUTLINE, GT_OUTLINES, GT_WHOLE_PROGRAMS } gt_extent;
+typedef enum gt_extent { GT_OUTLINES, GT_WHOLE_PROGRAMS } gt_extent;
 
 typedef struct gt_first_programs {
     gt_titled_program parts[GT_MAX_STEP_PARTS];

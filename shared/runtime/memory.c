@@ -51,8 +51,8 @@ static gt_status note_programs(const gt_scenario *scenario, int batch, gt_first_
     return GT_OK;
 }
 
-static gt_status note_batch(const gt_scenario *scenario, int batch, gt_extent extent,
-                            gt_memory_need *need, gt_error *error) {
+static gt_status note_batch(const gt_scenario *scenario, int batch, gt_memory_need *need,
+                            gt_error *error) {
     gt_scenario own = *scenario;
     gt_job_shape shape = gt_shape_of(scenario);
     bool is_timed_anew = batch != shape.batch && gt_has_operators(scenario);
@@ -64,7 +64,7 @@ static gt_status note_batch(const gt_scenario *scenario, int batch, gt_extent ex
     own.detail = GT_DETAIL_AUTO;
     gt_first_programs first = {0};
     if (status == GT_OK)
-        status = gt_first_programs_build(&first, &own, extent, error);
+        status = gt_first_programs_build(&first, &own, GT_OUTLINES, error);
     if (status == GT_OK)
         status = note_programs(scenario, batch, &first, need, error);
     gt_first_programs_free(&first);
@@ -82,27 +82,10 @@ static int next_batch(const gt_layout *layout, int batch) {
     return next;
 }
 
-static gt_status find_need(const gt_scenario *scenario, gt_extent extent, gt_memory_need *need,
-                           gt_error *error) {
+gt_status gt_find_memory_need(const gt_scenario *scenario, gt_memory_need *need, gt_error *error) {
     *need = (gt_memory_need){0};
     for (int batch = (int)scenario->workload.batch; batch > 0;
          batch = next_batch(&scenario->layout, batch))
-        GT_TRY(note_batch(scenario, batch, extent, need, error));
+        GT_TRY(note_batch(scenario, batch, need, error));
     return GT_OK;
-}
-
-gt_status gt_find_memory_need(const gt_scenario *scenario, gt_memory_need *need, gt_error *error) {
-    return find_need(scenario, GT_OUTLINES, need, error);
-}
-
-/* The first stage is usually the fullest, so it is tried alone first. */
-bool gt_job_fits(const gt_scenario *scenario, double headroom) {
-    gt_memory_need need;
-    gt_error ignored;
-    bool fits = true;
-    for (gt_extent extent = scenario->layout.pp > 1 ? GT_FIRST_OUTLINE : GT_OUTLINES;
-         fits && extent <= GT_OUTLINES; extent++)
-        fits =
-            find_need(scenario, extent, &need, &ignored) == GT_OK && gt_fits_with(&need, headroom);
-    return fits;
 }

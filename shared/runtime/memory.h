@@ -18,8 +18,6 @@ typedef struct gt_memory_need {
 } gt_memory_need;
 
 gt_status gt_find_memory_need(const gt_scenario *scenario, gt_memory_need *need, gt_error *error);
-/* False also for a job whose programs cannot be built. */
-bool gt_job_fits(const gt_scenario *scenario, double headroom);
 /* What a GPU must have for tensors of this size. */
 double gt_needed_bytes(const gt_workload *workload, double peak_bytes);
 

@@ -7,10 +7,14 @@
 
 enum { GT_MAX_OFFERS = 64 };
 
+typedef enum gt_allowed_cost { GT_NO_COST, GT_PUBLISHED_COST, GT_ANY_COST } gt_allowed_cost;
+
 typedef struct gt_plan_settings {
-    double deadline_s, budget;  /* 0 for none */
-    double headroom;            /* the share of a GPU's memory to leave free */
-    int framework;              /* a gt_framework */
+    double deadline_s, budget; /* 0 for none */
+    double headroom;           /* the share of a GPU's memory to leave free */
+    int framework;             /* a gt_framework */
+    int convergence;           /* a gt_allowed_cost */
+    bool combines;
     const gt_yaml_node *offers; /* a list of mappings; may be NULL */
 } gt_plan_settings;
 

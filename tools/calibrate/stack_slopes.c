@@ -6,6 +6,7 @@
 #include "sim/sim.h"
 
 #include <math.h>
+#include <stdlib.h>
 
 /* Large enough to step over the corners of a roofline. */
 static const double NUDGE = 0.1;
@@ -42,11 +43,27 @@ gt_status gt_simulate_with_stack(gt_scenario *scenario, const gt_software_stack 
 }
 
 double gt_closed_form_s(const gt_scenario *scenario) {
-    gt_estimator estimator;
-    gt_estimator_init(&estimator, &scenario->cluster, &scenario->conditions);
-    return gt_estimate_step(&estimator, &scenario->workload.model, &scenario->layout,
-                            &scenario->strategy)
-        .seconds;
+    const gt_layout *layout = &scenario->layout;
+    struct {
+        gt_cost_memory memory;
+        gt_step_estimate estimate;
+        gt_stage_place places[GT_MAX_CHUNKS];
+    } *room = calloc(1, sizeof *room);
+    gt_lasting lasting;
+    double seconds = NAN;
+    if (gt_lasting_init(&lasting, &scenario->cluster, &scenario->conditions, NULL) == GT_OK &&
+        room) {
+        room->memory.cluster = &scenario->cluster;
+        gt_place_stages(&lasting, &(gt_node_range){.count = scenario->cluster.nodes}, 1,
+                        gt_axes_of(layout).stages.stride, (int)layout->pp, room->places);
+        gt_costing costing = gt_costing_of(&room->memory, &scenario->workload.model, layout,
+                                           &scenario->strategy, room->places);
+        gt_estimate_step(&costing, &room->estimate);
+        seconds = room->estimate.seconds;
+    }
+    gt_lasting_free(&lasting);
+    free(room);
+    return seconds;
 }
 
 static gt_status estimate(gt_scenario *scenario, double *log_s, gt_error *error) {

@@ -46,9 +46,10 @@ static void print_frameworks(const json_t *plan) {
             printf(" (%s there)", gt_show_time(json_number_value(time)).text);
         before = ", ";
     }
-    printf(json_object_size(times)
-               ? "; see `gradtwin export`\n"
-               : "  Runs in      none of the frameworks of `gradtwin export`\n");
+    puts(json_object_size(times) ? "; see `gradtwin export`"
+         : gt_field_at(plan, "result.parallel.batches")
+             ? "  Runs in      your own PyTorch loop, with gradtwin.attach"
+             : "  Runs in      none of the frameworks of `gradtwin export`");
 }
 
 static void print_winner(const json_t *plan) {
@@ -70,11 +71,18 @@ static void print_winner(const json_t *plan) {
     if (strcmp(gt_field_text(plan, "convergence.basis"), "exact") != 0)
         printf("  Convergence  its cost is %s\n", gt_field_text(plan, "convergence.note"));
     print_frameworks(plan);
+    cli_print_assignment(result);
+}
+
+static void print_worth(const json_t *worth) {
+    if (json_array_size(worth) > 0)
+        puts("\nWhat each group buys:");
+    for (size_t i = 0; i < json_array_size(worth); i++)
+        printf("  %s\n", gt_field_text(json_array_get(worth, i), "sentence"));
 }
 
 static bool share_cluster(const json_t *a, const json_t *b) {
-    return gt_field(a, "result.nodes") == gt_field(b, "result.nodes") &&
-           strcmp(gt_field_text(a, "offer"), gt_field_text(b, "offer")) == 0;
+    return strcmp(gt_nodes_text(a, true).text, gt_nodes_text(b, true).text) == 0;
 }
 
 static json_t *row_of(const json_t *plan, const json_t *winner) {
@@ -82,17 +90,17 @@ static json_t *row_of(const json_t *plan, const json_t *winner) {
     double time_s =
                gt_field(result, gt_field_at(result, "job") ? "job.time_s" : "step_time_s.mean"),
            cost = gt_field(result, "job.cost");
-    return json_pack(
-        "[oosoo]",
-        gt_field_at(plan, "offer")
-            ? json_sprintf("  %.0f %s", gt_field(plan, "nodes"), gt_field_text(plan, "offer"))
-            : json_string(""),
-        gt_plan_layout_text(plan, winner), isnan(time_s) ? "never" : gt_show_time(time_s).text,
-        isnan(cost)
-            ? json_string("")
-            : json_sprintf("%s %s", gt_show_estimate(cost).text, gt_field_text(result, "currency")),
-        json_sprintf("%s%s", json_is_true(gt_field_at(plan, "tie")) ? "a tie; " : "",
-                     gt_field_text(plan, "why")));
+    return json_pack("[oosoo]",
+                     gt_field_at(plan, "offer") || !share_cluster(plan, winner)
+                         ? json_sprintf("  %s", gt_nodes_text(plan, true).text)
+                         : json_string(""),
+                     gt_plan_layout_text(plan, winner),
+                     isnan(time_s) ? "never" : gt_show_time(time_s).text,
+                     isnan(cost) ? json_string("")
+                                 : json_sprintf("%s %s", gt_show_estimate(cost).text,
+                                                gt_field_text(result, "currency")),
+                     json_sprintf("%s%s", json_is_true(gt_field_at(plan, "tie")) ? "a tie; " : "",
+                                  gt_field_text(plan, "why")));
 }
 
 /* A few on the winner's cluster, and each framework's best there; or a few on others, each offer's
@@ -141,12 +149,13 @@ static void print_plans(const json_t *document) {
     const json_t *plans = gt_field_at(document, "plans");
     if (gt_field_at(document, "shortfall"))
         printf("%s The nearest:\n\n", gt_field_text(document, "shortfall"));
-    const char *const HEAD[] = {"answer", "quicker", "deadline_risk"};
+    const char *const HEAD[] = {"answer", "quicker", "deadline_risk", "across_sites"};
     for (size_t i = 0; i < sizeof HEAD / sizeof HEAD[0]; i++)
         if (gt_field_at(document, HEAD[i]))
             puts(gt_field_text(document, HEAD[i]));
     putchar('\n');
     print_winner(json_array_get(plans, 0));
+    print_worth(gt_field_at(document, "worth"));
     print_others(plans, "Other layouts there:", true);
     print_others(plans, "Other clusters:", false);
     print_outer_steps(gt_field_at(document, "outer_steps"));

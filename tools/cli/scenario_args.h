@@ -36,6 +36,8 @@ void cli_show_summary(const cli_args *args, const json_t *summary);
  * every weight as usual; and the document's "assumed". */
 void cli_print_memory(const json_t *summary);
 void cli_print_training(const json_t *summary);
+/* Which GPU does what, where they do not all do the same. */
+void cli_print_assignment(const json_t *summary);
 void cli_print_assumed(const json_t *document);
 /* diagnose.c: the answer, and each cause with its evidence. */
 void cli_print_diagnosis(const json_t *diagnosis);

@@ -71,6 +71,23 @@ void cli_print_memory(const json_t *summary) {
     putchar('\n');
 }
 
+void cli_print_assignment(const json_t *summary) {
+    enum { MOST_ROWS = 16 };
+    size_t parts = json_array_size(gt_field_at(summary, "assignment"));
+    if (parts < 2)
+        return;
+    json_t *rows = gt_assignment_rows(summary);
+    while (json_array_size(rows) > 1 + MOST_ROWS)
+        json_array_remove(rows, json_array_size(rows) - 1);
+    for (size_t i = 0; i < json_array_size(rows); i++) /* for the indent */
+        json_array_insert_new(json_array_get(rows, i), 0, json_string(""));
+    puts("\nWhich GPU does what:");
+    cli_print_columns(rows, 1 << 1 | 1 << 2);
+    if (parts > MOST_ROWS)
+        printf("  and %zu more; --json lists them\n", parts - MOST_ROWS);
+    json_decref(rows);
+}
+
 void cli_print_training(const json_t *summary) {
     if (strcmp(gt_training_text(summary).text, "every weight") != 0)
         printf("  Trains       %s\n", gt_training_text(summary).text);
@@ -262,6 +279,7 @@ void cli_show_summary(const cli_args *args, const json_t *summary) {
         cli_print_memory(summary);
         print_cost(summary);
         print_training(summary);
+        cli_print_assignment(summary);
         print_bars(summary);
         printf("Compute time is %s: %s.\n", gt_field_text(summary, "compute.source"),
                gt_field_text(summary, "compute.note"));

@@ -53,6 +53,9 @@ bool gt_overlaps_tp(gt_framework framework, const gt_scenario *scenario, const g
 static gt_missing_setting lacks_shape(gt_framework framework, const gt_scenario *scenario,
                                       const gt_job_shape *shape, int64_t micro_batches) {
     const gt_layout *layout = &shape->layout;
+    GT_LACKS_IF(layout->batches, "parallel.batches", "unequal batches, which gradtwin.attach adds");
+    GT_LACKS_IF(layout->recomputed && framework != GT_MEGATRON, "parallel.recompute_layers",
+                "recomputing only the first layers");
     gt_missing_setting missing = rules_of(framework)->lacks_layers(scenario, shape);
     if (!missing.key)
         missing = rules_of(framework)->lacks_shape(scenario, shape, micro_batches);

@@ -88,6 +88,21 @@ bool gt_beats(const gt_goal *goal, gt_standing a, gt_standing b) {
     return a.time_s != b.time_s ? a.time_s < b.time_s : a.cost < fmin(b.cost, INFINITY);
 }
 
+double gt_goal_key(const gt_goal *goal, gt_standing s) {
+    static const double OVER_A_LIMIT = 1e100;
+    return gt_excess(goal, s) > 1 ? OVER_A_LIMIT * gt_excess(goal, s) : gt_goal_score(goal, s);
+}
+
+double gt_longest_step_s(const gt_goal *goal, gt_standing per_second, gt_standing bar) {
+    double within_s = 1e-6;
+    for (double beyond_s = 1e9; beyond_s > 1.0001 * within_s;) {
+        double middle_s = sqrt(within_s * beyond_s);
+        *(gt_beats(goal, gt_standing_times(per_second, middle_s), bar) ? &within_s : &beyond_s) =
+            middle_s;
+    }
+    return within_s;
+}
+
 typedef struct ranked {
     gt_standing standing;
     size_t place;

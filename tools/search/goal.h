@@ -45,6 +45,16 @@ bool gt_seeks_cheapest(const gt_goal *goal, gt_standing standing);
 double gt_goal_score(const gt_goal *goal, gt_standing standing);
 bool gt_beats(const gt_goal *goal, gt_standing a, gt_standing b);
 
+/* A number that orders standings as gt_beats does; lower is better. */
+double gt_goal_key(const gt_goal *goal, gt_standing standing);
+
+static inline gt_standing gt_standing_times(gt_standing standing, double factor) {
+    return (gt_standing){.time_s = standing.time_s * factor, .cost = standing.cost * factor};
+}
+
+/* The longest step that beats `bar`, on a cluster where each second of a step adds `per_second`. */
+double gt_longest_step_s(const gt_goal *goal, gt_standing per_second, gt_standing bar);
+
 /* Sorts an array, best first, and keeps the order of equals. Its items are {"result"}, unless
  * `standing_of` is given. */
 void gt_rank(const gt_goal *goal, json_t *items, gt_standing (*standing_of)(const json_t *item));

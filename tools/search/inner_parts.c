@@ -2,6 +2,7 @@
  * depend on the stages or on the sharding, so their quickest kind is chosen here. */
 #include "search/inner_parts.h"
 
+#include "base/divisor.h"
 #include "base/hash.h"
 #include "frameworks/rules.h"
 #include "parallel/placement.h"
@@ -33,6 +34,33 @@ void gt_append_candidate(gt_searcher *s, gt_layout_candidates *list, gt_layout_c
     list->items[list->count++] = item;
 }
 
+double gt_best_step_s(const gt_searcher *s, gt_rental *rental) {
+    if (rental->best_revision != s->best_revision) {
+        rental->best_s =
+            fmin(rental->best_s, gt_longest_step_s(&s->goal, rental->per_second, s->best));
+        rental->best_revision = s->best_revision;
+    }
+    return rental->best_s;
+}
+
+double gt_longest_kept_s(const gt_searcher *s, gt_rental *rental, gt_roughness roughness) {
+    return fmin(s->asked->kept * gt_best_step_s(s, rental), rental->ceilings_s[roughness]);
+}
+
+double gt_room_bytes(const gt_searcher *s, double memory_bytes) {
+    const gt_software_stack *stack = &s->base->workload.language.stack;
+    return GT_MEMORY_SLACK *
+           ((1 - s->request->settings.headroom) * memory_bytes - stack->runtime_bytes) /
+           (1 + stack->reserved_share);
+}
+
+double gt_handicap(const gt_searcher *s, int offload) {
+    static const double OFFLOAD_HANDICAP = 1.1;
+    return offload && s->fixed->offload == GT_OPEN && !s->base->cluster.groups->states_host_speed
+               ? OFFLOAD_HANDICAP
+               : 1;
+}
+
 uint64_t gt_hash_inner_part(const gt_job_shape *shape) {
     const gt_layout *l = &shape->layout;
     int flags = l->ep_overlap | l->sequence_parallel << 1 | l->tp_overlap << 2 |
@@ -58,36 +86,47 @@ bool gt_build_layers(gt_searcher *s, const gt_job_shape *shape, bool sharded) {
     setup.recipe = gt_recipe_of_shape(setup.recipe, shape);
     setup.sharded = sharded;
     setup.keeps_some_layers = shape->recompute_layers != 0;
-    gt_error ignored;
-    s->estimator.revision++;
+    gt_layered_model *model = &s->models[!sharded];
+    int kinds = s->base->cluster.gpu_kinds;
+    s->costs.revision++;
     s->built[!sharded] = 0;
-    if (gt_layers_of_transformer(&s->models[!sharded], s->transformer, s->architecture, &setup,
-                                 &s->timer, layout->tp_overlap && layout->sequence_parallel,
-                                 &ignored) != GT_OK)
-        return false;
-    gt_fit_layers_to_cluster(&s->models[!sharded], s->base);
+    for (int gpu = 0; gpu < kinds; gpu++)
+        if (gt_layers_of_transformer(gpu > 0 ? model->gpus[gpu].layers : model, s->transformer,
+                                     s->architecture, &setup, &s->gpus[gpu].timer,
+                                     layout->tp_overlap && layout->sequence_parallel,
+                                     NULL) != GT_OK ||
+            gt_layers_add_gpus(model, kinds, true, NULL) != GT_OK)
+            return false;
+    gt_fit_layers_to_cluster(model, s->base);
     s->built[!sharded] = hash;
     return true;
 }
 
-static gt_known_layer time_layers(gt_searcher *s, const gt_job_shape *shape) {
-    if (!gt_build_layers(s, shape, true))
-        return (gt_known_layer){.exists = false, .least_s = INFINITY};
-    gt_state_bytes state = gt_layers_weights(s->models).bytes;
-    const gt_layer *head = gt_layer_at(s->models, s->models->count - 1),
-                   *last = gt_layer_at(s->models, s->models->count - 2);
+static const gt_known_layer NO_LAYER = {.exists = false, .least_s = INFINITY, .rank_factor = 1};
+
+static gt_known_layer time_layers(gt_searcher *s, const gt_job_shape *shape, bool sharded,
+                                  int gpu) {
+    if (!gt_build_layers(s, shape, sharded))
+        return NO_LAYER;
+    const gt_layered_model *model = &s->models[!sharded];
+    gt_state_bytes state = gt_layers_weights(model).bytes;
+    const gt_layer *head = gt_layer_at(model, model->count - 1),
+                   *last = gt_layer_at(model, model->count - 2);
     return (gt_known_layer){
         .exists = true,
         .passing_bytes = fmax(head->saved_bytes + head->passes[GT_PASS_BACKWARD].scratch_bytes,
                               last->saved_bytes + last->passes[GT_PASS_BACKWARD].scratch_bytes),
         .state_bytes = state.master + state.optimizer,
-        .activation_bytes = gt_layers_activation_bytes(s->models),
-        .least_s = gt_least_micro_batch_s(&s->estimator, s->models, &shape->layout)};
+        .whole_state_bytes = state.master + state.optimizer + state.weights + state.whole_gradients,
+        .activation_bytes = gt_layers_activation_bytes(model),
+        .rank_factor = gt_slowest_rank_factor(s->base, s->base->cluster.ranks),
+        .least_s =
+            gt_least_micro_batch_s(&s->costs, model, &shape->layout, &s->gpus[gpu].best_place)};
 }
 
-gt_known_layer gt_most_recomputed(gt_searcher *s, gt_job_shape shape) {
-    shape.recompute_layers = 0;
-    uint64_t key = gt_combine64(hash_layers(&shape), gt_ep_domains(&shape.layout));
+gt_known_layer gt_known_layer_on(gt_searcher *s, const gt_job_shape *shape, bool sharded, int gpu) {
+    uint64_t key = gt_combine64(hash_layers(shape) + s->gpus[gpu].key,
+                                (uint64_t)(2 * gt_ep_domains(&shape->layout) + sharded));
     gt_known_layers *known = s->asked->known;
     int count = known->shapes.count;
     if (count == known->capacity) {
@@ -98,9 +137,13 @@ gt_known_layer gt_most_recomputed(gt_searcher *s, gt_job_shape shape) {
     int number = count < known->capacity ? gt_number_of(&known->shapes, key) : -1;
     s->short_of_memory |= number < 0;
     if (number == count)
-        known->items[number] = time_layers(s, &shape);
-    return number < 0 ? (gt_known_layer){.exists = false, .least_s = INFINITY}
-                      : known->items[number];
+        known->items[number] = time_layers(s, shape, sharded, gpu);
+    return number < 0 ? NO_LAYER : known->items[number];
+}
+
+gt_known_layer gt_most_recomputed(gt_searcher *s, gt_job_shape shape) {
+    shape.recompute_layers = 0;
+    return gt_known_layer_on(s, &shape, true, s->quickest_gpu);
 }
 
 gt_known_layer gt_least_recomputed(gt_searcher *s, gt_job_shape shape) {
@@ -114,8 +157,33 @@ static double turns_of(const gt_searcher *s, const gt_job_shape *shape) {
            (double)(shape->layout.tp * shape->layout.cp) / s->base->cluster.ranks;
 }
 
+/* The rates leave out the wait for the slowest of many ranks. */
+void gt_step_rates(gt_searcher *s, gt_job_shape shape, double *rates) {
+    double passes = turns_of(s, &shape) * s->base->cluster.ranks;
+    shape.recompute = shape.recompute_layers != 0 ? GT_RECOMPUTE_NONE : shape.recompute;
+    shape.recompute_layers = 0;
+    for (int gpu = 0; gpu < s->base->cluster.gpu_kinds; gpu++) {
+        gt_known_layer known = gt_known_layer_on(s, &shape, true, gpu);
+        rates[gpu] = known.rank_factor / (known.least_s * passes);
+    }
+}
+
+double gt_least_step_on(const gt_searcher *s, const double *rates, const double *ranks_of_gpu,
+                        int ranks) {
+    /* That wait lengthens only compute, which is at least this much of a good layout's layers. */
+    static const double COMPUTE_SHARE = 0.75;
+    double rate = 0;
+    for (int gpu = 0; gpu < s->base->cluster.gpu_kinds; gpu++)
+        rate += rates[gpu] * ranks_of_gpu[gpu];
+    return (1 + COMPUTE_SHARE * (gt_slowest_rank_factor(s->base, ranks) - 1)) / rate;
+}
+
 double gt_least_step_s(gt_searcher *s, const gt_job_shape *shape) {
-    return gt_least_recomputed(s, *shape).least_s * fmax(1, turns_of(s, shape));
+    double rates[s->base->cluster.gpu_kinds];
+    gt_step_rates(s, *shape, rates);
+    double least_s =
+        gt_least_step_on(s, rates, s->fleet.ideal.ranks_of_gpu, s->base->cluster.ranks);
+    return s->asked->node_rules ? least_s : least_s / fmin(1, turns_of(s, shape));
 }
 
 static bool launches(const gt_searcher *s, const gt_job_shape *shape) {
@@ -205,8 +273,7 @@ static void list_batches(gt_searcher *s, gt_job_shape shape) {
             !gt_may_hold_activations(s, gt_with_saving(shape, s->savings[s->saving_count - 1])))
             return;
         gt_append_candidate(
-            s, &s->inner,
-            (gt_layout_candidate){.shape = shape, .seconds = gt_least_step_s(s, &shape)});
+            s, &s->inner, (gt_layout_candidate){.shape = shape, .key = gt_least_step_s(s, &shape)});
         if (turns_of(s, &shape) < 1) /* a larger one would leave ranks idle */
             return;
     }
@@ -222,10 +289,12 @@ static void list_expert_meshes(gt_searcher *s, gt_layout layout) {
         layout.expert_tp = whole ? 1 : fixed->expert_tp == GT_OPEN ? 0 : fixed->expert_tp;
         for (layout.ep = 1; layout.ep == 1 || layout.ep <= experts; layout.ep++) {
             gt_job_shape shape = {.layout = layout, .batch = s->batches[0]};
+            int64_t least = layout.tp * layout.cp, ranks = gt_block_ranks(&s->base->layout);
+            least *= gt_expert_ranks(&layout) / gt_common_divisor(least, gt_expert_ranks(&layout));
             if (!gt_allows(fixed->ep, layout.ep) || experts % layout.ep != 0 ||
-                fixed->expert_imbalance > (double)(layout.ep - 1) ||
-                gt_layout_finish(&shape.layout, gt_block_ranks(&s->base->layout), &key, NULL) !=
-                    GT_OK ||
+                fixed->expert_imbalance > (double)(layout.ep - 1) || least > ranks ||
+                gt_layout_finish(&shape.layout, (int)(s->asked->node_rules ? least : ranks), &key,
+                                 NULL) != GT_OK ||
                 !make_quickest(s, &shape))
                 continue;
             if (gt_choose_exchanges(s, &shape))
@@ -288,9 +357,10 @@ void gt_list_inner_parts(gt_searcher *s) {
     s->offloads = fixed->offload == GT_OPEN ? GT_OFFLOAD_ALL : (int)fixed->offload;
 
     int ranks = gt_block_ranks(base);
+    bool takes_all = !s->asked->node_rules;
     /* Each rank's share of a sequence should still fill a block of attention. */
     int64_t most_cp = fixed->cp > 0 ? fixed->cp : (s->base->workload.sequence + 127) / 128;
-    int64_t widest = s->asked->widest > 0 ? s->asked->widest : ranks;
+    int64_t widest = s->asked->only_shares ? 1 : s->asked->widest > 0 ? s->asked->widest : ranks;
     gt_layout layout = {.pp = 1,
                         .vpp = 1,
                         .islands = base->islands,
@@ -302,12 +372,15 @@ void gt_list_inner_parts(gt_searcher *s) {
                         .mtp_layers = base->mtp_layers,
                         .expert_imbalance = fixed->expert_imbalance};
     for (layout.tp = 1; layout.tp <= s->architecture->heads; layout.tp++) {
-        for (layout.cp = 1; gt_allows(fixed->tp, layout.tp) && ranks % layout.tp == 0 &&
-                            layout.cp <= most_cp && layout.tp * layout.cp <= widest;
+        for (layout.cp = 1;
+             gt_allows(fixed->tp, layout.tp) && s->architecture->heads % layout.tp == 0 &&
+             layout.cp <= most_cp && layout.tp * layout.cp <= widest;
              layout.cp++) {
             for (int divided = 0; divided <= (layout.tp > 1); divided++) {
                 layout.sequence_parallel = divided;
-                if (gt_allows(fixed->cp, layout.cp) && ranks / layout.tp % layout.cp == 0 &&
+                if (gt_allows(fixed->cp, layout.cp) &&
+                    (!takes_all || ranks % (layout.tp * layout.cp) == 0) &&
+                    s->base->workload.sequence % layout.cp == 0 &&
                     (layout.tp == 1 || gt_allows(fixed->sequence_parallel, divided)))
                     list_expert_meshes(s, layout);
             }

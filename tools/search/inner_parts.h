@@ -2,18 +2,33 @@
 #ifndef GT_SEARCH_INNER_PARTS_H
 #define GT_SEARCH_INNER_PARTS_H
 
+#include "base/heap.h"
 #include "model/transformer_layers.h"
-#include "parallel/estimate.h"
-#include "search/layout_search.h"
+#include "search/fleet.h"
+#include "search/split.h"
 
 enum { GT_MOST_BATCHES = 256, GT_MOST_SAVINGS = 24, GT_SETTLED_LAYOUTS = 4096 };
 
+/* The closed form's memory may be this much too high. */
+static const double GT_MEMORY_SLACK = 1.06;
+
+/* Each step up costs more, and is taken only for a candidate that might still be wanted. */
+typedef enum gt_certainty {
+    GT_CLOSED_FORM,
+    GT_PLAYED,  /* with the best split that was found */
+    GT_FITTING, /* its programs were built, and fit */
+    GT_RULED_OUT
+} gt_certainty;
+
 typedef struct gt_layout_candidate {
-    gt_job_shape shape;
-    double seconds; /* its estimate, or for an inner part its bound */
+    gt_job_shape shape; /* a `recompute_layers` of GT_OPEN stays so */
+    const gt_arrangement *on;
+    double seconds;
+    double key; /* lower is better; of an inner part, it is the bound on its step */
     gt_roughness roughness;
-    bool fits;      /* for certain */
-    double layer_s; /* what one more recomputed layer in each chunk adds, if their count is open */
+    gt_certainty certainty;
+    int64_t micro_batches;
+    gt_heap_node place;
 } gt_layout_candidate;
 
 typedef struct gt_layout_candidates {
@@ -26,6 +41,8 @@ typedef struct gt_known_layer {
     double activation_bytes, least_s; /* of a micro-batch through the whole model */
     double passing_bytes;             /* of those, the most that one layer needs */
     double state_bytes;               /* the optimiser's, for one tp rank's part of the model */
+    double whole_state_bytes;         /* with the weights and the gradients */
+    double rank_factor;               /* the gt_slowest_rank_factor that `least_s` has */
 } gt_known_layer;
 
 /* A way to save memory inside the layers. The fields are those of a gt_job_shape. */
@@ -40,8 +57,17 @@ typedef struct gt_searcher {
     const gt_fixed_keys *fixed;
     const gt_scenario *base;
     const gt_architecture *architecture;
-    gt_operator_timer timer;
-    gt_estimator estimator;
+    gt_fleet fleet;
+    struct gt_gpu_in_search {
+        gt_operator_timer timer;
+        gt_stage_place best_place;
+        uint64_t key; /* of all that a layer's least time depends on there */
+    } * gpus;         /* [gpu_kinds] */
+    int quickest_gpu;
+    gt_strategy strategy; /* the scenario's, with the micro-batches of the layout in hand */
+    gt_cost_memory costs;
+    gt_split split;
+    gt_playback playback;
     gt_transformer *transformer;
     int64_t batches[GT_MOST_BATCHES + 1]; /* the micro-batches that may be tried, and then 0 */
     gt_saving savings[GT_MOST_SAVINGS];   /* the first recomputes least, and the last most */
@@ -57,7 +83,10 @@ typedef struct gt_searcher {
     /* Hashes of layouts that no recomputation can improve: they fit without, or are too slow. */
     uint64_t settled[GT_SETTLED_LAYOUTS];
     gt_layout_candidates inner, trial, kept;
-    double best_s, least_bytes, considered;
+    gt_goal goal;      /* by which candidates on different nodes compare */
+    gt_standing best;  /* of those that fit */
+    int best_revision; /* counts the changes of that */
+    double least_bytes, considered;
     bool short_of_memory;
 } gt_searcher;
 
@@ -81,13 +110,27 @@ void gt_append_candidate(gt_searcher *s, gt_layout_candidates *list, gt_layout_c
 bool gt_build_layers(gt_searcher *s, const gt_job_shape *shape, bool sharded);
 /* Of all that shapes a layer's operators, but for its recomputation. */
 uint64_t gt_hash_inner_part(const gt_job_shape *shape);
-/* With its recomputation in every layer, or in as few as it allows. */
+gt_known_layer gt_known_layer_on(gt_searcher *s, const gt_job_shape *shape, bool sharded, int gpu);
+/* On the quickest GPU, with its recomputation in every layer, or in as few as it allows. */
 gt_known_layer gt_most_recomputed(gt_searcher *s, gt_job_shape shape);
 gt_known_layer gt_least_recomputed(gt_searcher *s, gt_job_shape shape);
 bool gt_may_offload_activations(const gt_searcher *s, gt_job_shape shape);
 bool gt_may_hold_activations(gt_searcher *s, gt_job_shape shape);
+/* Fills [gpu_kinds] with what one GPU of each kind does of a step in a second, at most. */
+void gt_step_rates(gt_searcher *s, gt_job_shape shape, double *rates);
+/* A bound on the step of so many GPUs at those rates. */
+double gt_least_step_on(const gt_searcher *s, const double *rates, const double *ranks_of_gpu,
+                        int ranks);
 /* A bound on the step of every layout with these layers. */
 double gt_least_step_s(gt_searcher *s, const gt_job_shape *shape);
+
+/* The longest step on these nodes that would be the best so far, and that would be kept. */
+double gt_best_step_s(const gt_searcher *s, gt_rental *rental);
+double gt_longest_kept_s(const gt_searcher *s, gt_rental *rental, gt_roughness roughness);
+/* Tensors may take this much of a GPU with so much memory, by the closed form. */
+double gt_room_bytes(const gt_searcher *s, double memory_bytes);
+/* While the host's speed is only assumed, offloading must be so much faster to be chosen. */
+double gt_handicap(const gt_searcher *s, int offload);
 
 /* Whether each of these is on wherever it can be, since neither is ever the slower. */
 bool gt_suits_tp_overlap(const gt_searcher *s, const gt_layout *layout);

@@ -1,108 +1,35 @@
 /* A layout has an inner part, which shapes a layer's operators: tp, cp, ep, the micro-batch and the
- * recomputation. Its outer part arranges those layers: stages, schedule and sharding. An inner part
- * bounds the time of all its layouts from below, so the inner parts are taken from the most
- * promising on, until the bound rules out the rest. */
+ * recomputation. Its outer part arranges those layers: nodes, stages, schedule and sharding. An
+ * inner part bounds the time of all its layouts from below, so the inner parts are taken from the
+ * most promising on, until the bound rules out the rest. */
 #include "search/layouts.h"
 
 #include "base/hash.h"
 #include "frameworks/rules.h"
-#include "parallel/recomputation.h"
 #include "parallel/schedule.h"
 #include "runtime/memory.h"
-#include "scenario/language_model.h"
 #include "scenario/parallel.h"
-#include "search/inner_parts.h"
+#include "scenario/savings.h"
+#include "search/layout_list.h"
+#include "search/orders.h"
+#include "search/refinement.h"
+#include "search/shares.h"
 
 #include <math.h>
 #include <stdlib.h>
 
-enum {
-    MOST_CANDIDATES = 96,
-    MOST_FAMILIES = 6,
-    FEW_MICRO_BATCHES = 32,
-    MOST_PER_FAMILY = 16,
-    MOST_CHUNKS_A_STAGE = 16,
-    MOST_PASSES = 1 << 18
-};
-/* The closed form's memory may be this much too high. */
-static const double MEMORY_SLACK = 1.06;
-
-/* While the host's speed is only assumed, offloading must be this much faster to be chosen. */
-static const double OFFLOAD_HANDICAP = 1.1;
+enum { FEW_MICRO_BATCHES = 32, MOST_CHUNKS_A_STAGE = 16, MOST_PASSES = 1 << 18 };
 
 typedef gt_searcher search;
 typedef gt_layout_candidate candidate;
 
 /* For bounds, which leave out the parts of a step that the closed form gets wrong. */
+static double longest_on(const search *s, gt_rental *rental) {
+    return gt_longest_kept_s(s, rental, GT_SHORT_STEP);
+}
+
 static double longest_kept_s(const search *s) {
-    return fmin(s->asked->kept * s->best_s, s->asked->ceilings_s[GT_SHORT_STEP]);
-}
-
-/* Of two that take the same time, the one with less machinery comes first. */
-static double rank_of(const candidate *c) {
-    const gt_layout *layout = &c->shape.layout;
-    return c->seconds *
-           (1 +
-            1e-6 * (double)(layout->zero + layout->vpp + abs(layout->schedule - GT_1F1B) +
-                            c->shape.recompute + layout->ep_overlap +
-                            (c->shape.recompute_modules != 0) + c->shape.loss + layout->offload));
-}
-
-static int by_time(const void *a, const void *b) {
-    return (rank_of(a) > rank_of(b)) - (rank_of(a) < rank_of(b));
-}
-
-static void sort(gt_layout_candidates *list) {
-    if (list->count > 0)
-        qsort(list->items, list->count, sizeof(candidate), by_time);
-}
-
-static bool may_fit(const search *s, double peak_bytes) {
-    return peak_bytes <= s->room_bytes;
-}
-
-static bool surely_fits(const search *s, double peak_bytes) {
-    return may_fit(s, MEMORY_SLACK * MEMORY_SLACK * peak_bytes);
-}
-
-static gt_step_estimate estimate_with(search *s, const gt_job_shape *shape, int64_t recomputed,
-                                      const gt_strategy *strategy) {
-    const gt_layout *layout = &shape->layout;
-    bool whole = !gt_spreads_state(layout);
-    gt_layered_model *model = &s->models[whole];
-    if (!gt_build_layers(s, shape, !whole))
-        return (gt_step_estimate){.seconds = INFINITY, .peak_bytes = INFINITY};
-    if (shape->recompute_layers != 0)
-        gt_recompute_first_layers(model, layout, recomputed);
-    return gt_estimate_step(&s->estimator, model, layout, strategy);
-}
-
-static int64_t longest_chunk(const search *s, const gt_layout *layout) {
-    int longest = 0;
-    for (int chunk = 0; chunk < layout->pp * layout->vpp; chunk++) {
-        int layers = gt_layers_of_chunk(layout, (int)s->architecture->layers, true, chunk);
-        longest = layers > longest ? layers : longest;
-    }
-    return longest;
-}
-
-/* Finds the fewest recomputed layers that fit, between none and all. False if none would do, if all
- * are needed, or if the layout is too slow even without any. */
-static bool count_recomputed(search *s, candidate *c, const gt_strategy *strategy) {
-    int64_t all = longest_chunk(s, &c->shape.layout);
-    gt_step_estimate none = estimate_with(s, &c->shape, 0, strategy);
-    if (none.seconds > fmin(s->best_s, s->asked->ceilings_s[GT_SHORT_STEP]) ||
-        surely_fits(s, none.peak_bytes))
-        return false;
-    gt_step_estimate full = estimate_with(s, &c->shape, all, strategy);
-    double layer_bytes = (none.peak_bytes - full.peak_bytes) / (double)all;
-    int64_t count = 1;
-    while (count < all &&
-           !may_fit(s, MEMORY_SLACK * (none.peak_bytes - (double)count * layer_bytes)))
-        count++;
-    c->shape.recompute_layers = count;
-    c->layer_s = (full.seconds - none.seconds) / (double)all;
-    return count < all;
+    return longest_on(s, s->fleet.ideal.rental);
 }
 
 static bool is_offered(const search *s, gt_job_shape shape, int64_t micro_batches) {
@@ -114,17 +41,11 @@ static bool is_offered(const search *s, gt_job_shape shape, int64_t micro_batche
     return !lacks_graphs || !gt_launches_shape(s->asked->framework, s->base, &shape, micro_batches);
 }
 
-static double handicap(const search *s, int offload) {
-    return offload && s->fixed->offload == GT_OPEN && !s->base->cluster.groups->states_host_speed
-               ? OFFLOAD_HANDICAP
-               : 1;
-}
-
-static uint64_t settled_key(const gt_job_shape *shape) {
-    const gt_layout *layout = &shape->layout;
-    return gt_combine64(gt_hash_inner_part(shape), layout->shard << 32 | layout->pp << 20 |
-                                                       layout->vpp << 8 | layout->schedule << 2 |
-                                                       layout->zero);
+static uint64_t settled_key(const candidate *c) {
+    const gt_layout *layout = &c->shape.layout;
+    return gt_combine64(gt_hash_inner_part(&c->shape) + (uintptr_t)c->on,
+                        layout->shard << 32 | layout->vpp << 8 | layout->schedule << 2 |
+                            layout->zero);
 }
 
 static bool saves_nothing_inside(const gt_job_shape *shape) {
@@ -134,41 +55,55 @@ static bool saves_nothing_inside(const gt_job_shape *shape) {
 /* What is known of a layout. Only one that is OFFLOADABLE can gain by more on the host. */
 typedef enum verdict { NOT_OFFERED, FINISHED, OFFLOADABLE } verdict;
 
+/* Notes how near it comes to fitting. False if the host is too small. */
+static bool note_memory(search *s, const gt_arrangement *on) {
+    const gt_split *split = &s->split;
+    double share = GT_MEMORY_SLACK * (1 - s->request->settings.headroom);
+    for (int stage = 0; stage < split->layout.pp; stage++)
+        if (split->estimate.stages[stage].host_bytes > share * on->places[stage].host_bytes)
+            return false;
+    s->least_bytes =
+        fmin(s->least_bytes, gt_needed_bytes(&s->base->workload, split->fullness * s->room_bytes));
+    return true;
+}
+
 /* `*may_hold` becomes true unless it is known not to fit. */
-static verdict try_layout(search *s, const gt_job_shape *shape, const gt_strategy *strategy,
-                          bool *may_hold) {
-    const gt_layout *layout = &shape->layout;
+static verdict try_layout(search *s, candidate *c, bool *may_hold) {
+    const gt_layout *layout = &c->shape.layout;
+    gt_split *split = &s->split;
     const char *key;
-    if (!is_offered(s, *shape, strategy->accumulate) ||
-        gt_savings_fault(&s->base->workload, layout, strategy->accumulate, &key))
+    if (!is_offered(s, c->shape, c->micro_batches) ||
+        gt_savings_fault(&s->base->workload, layout, c->micro_batches, &key))
         return NOT_OFFERED;
-    candidate c = {.shape = *shape};
     s->considered++;
-    if (shape->recompute_layers == GT_OPEN && !count_recomputed(s, &c, strategy)) {
+    c->roughness = c->micro_batches > FEW_MICRO_BATCHES      ? GT_LONG_STEP
+                   : gt_schedule_of(layout)->splits_backward ? GT_SHORT_SPLIT_STEP
+                                                             : GT_SHORT_STEP;
+    double longest_s = gt_longest_kept_s(s, c->on->rental, c->roughness);
+    /* What it would take if memory were no concern. */
+    double free_s = (double)c->micro_batches * gt_open_split(s, c);
+    bool surely_fits = false;
+    if (free_s <= longest_s && isfinite(free_s)) {
+        (layout->pp > 1 ? gt_split_by_speed : gt_split_evenly)(split);
+        if (!note_memory(s, c->on))
+            return FINISHED;
+        bool is_open = c->shape.recompute_layers == GT_OPEN;
+        free_s = split->is_cramped || is_open ? free_s : split->estimate.seconds;
+        surely_fits =
+            !split->is_cramped && split->fullness * GT_MEMORY_SLACK * GT_MEMORY_SLACK <= 1;
+        *may_hold |= split->fullness <= 1;
+        if (is_open && (split->estimate.seconds > longest_s || !gt_recomputes_some(s)))
+            return FINISHED;
+        gt_set_estimate(s, c, split->estimate.seconds);
+        if (c->seconds <= longest_s && split->fullness <= 1)
+            gt_append_candidate(s, &s->trial, *c);
+    } else {
         *may_hold = true;
-        return FINISHED;
     }
-    gt_step_estimate estimate = estimate_with(s, &c.shape, c.shape.recompute_layers, strategy);
-    c.seconds = estimate.seconds * handicap(s, layout->offload);
-    if (estimate.host_bytes > MEMORY_SLACK * s->host_room_bytes)
-        return FINISHED;
-    *may_hold |= may_fit(s, estimate.peak_bytes);
-    s->least_bytes = fmin(s->least_bytes, gt_needed_bytes(&s->base->workload, estimate.peak_bytes));
-    c.roughness = strategy->accumulate > FEW_MICRO_BATCHES          ? GT_LONG_STEP
-                  : gt_schedule_of(&shape->layout)->splits_backward ? GT_SHORT_SPLIT_STEP
-                                                                    : GT_SHORT_STEP;
-    double longest_s = fmin(s->asked->kept * s->best_s, s->asked->ceilings_s[c.roughness]);
-    bool is_quick = c.seconds <= longest_s;
-    if (is_quick && may_fit(s, estimate.peak_bytes))
-        gt_append_candidate(s, &s->trial, c);
-    bool is_slow = c.seconds > s->asked->kept * s->best_s;
-    if (!layout->offload && saves_nothing_inside(shape) &&
-        (surely_fits(s, estimate.peak_bytes) || is_slow))
-        s->settled[settled_key(shape) % GT_SETTLED_LAYOUTS] = settled_key(shape);
-    return estimate.seconds * handicap(s, GT_OFFLOAD_ALL) <= longest_s &&
-                   !surely_fits(s, estimate.peak_bytes)
-               ? OFFLOADABLE
-               : FINISHED;
+    if (!layout->offload && saves_nothing_inside(&c->shape) && (surely_fits || free_s > longest_s))
+        s->settled[settled_key(c) % GT_SETTLED_LAYOUTS] = settled_key(c);
+    return free_s * gt_handicap(s, GT_OFFLOAD_ALL) <= longest_s && !surely_fits ? OFFLOADABLE
+                                                                                : FINISHED;
 }
 
 /* An optimiser that is a small part of a GPU's memory goes to the host only with the weights, or as
@@ -182,39 +117,41 @@ static bool has_idle_offload(search *s, const gt_job_shape *shape) {
     inner.layout.zero = inner.layout.offload = 0;
     double parts = (double)(layout->pp * (layout->zero > 0 ? layout->shard : 1));
     return gt_most_recomputed(s, inner).state_bytes / parts < 0.05 * s->capacity_bytes &&
-           (isfinite(s->best_s) || shape->recompute != s->savings[s->saving_count - 1].recompute ||
+           (s->best_revision > 0 || shape->recompute != s->savings[s->saving_count - 1].recompute ||
             shape->recompute_layers != 0);
 }
 
 /* Such a layout is that without ZeRO over again, where nothing is offloaded. */
 static bool shards_for_nothing(const search *s, const gt_layout *layout) {
-    return s->fixed->zero == GT_OPEN && layout->zero > 0 && s->base->cluster.ranks == 1 &&
+    return s->fixed->zero == GT_OPEN && layout->zero > 0 && gt_block_ranks(layout) == 1 &&
            !s->base->workload.language.stack.autocast;
 }
 
 /* Tries each set of what the host may hold, but for those that add to one which is finished. False
  * if none can fit. */
-static bool try_offloading(search *s, gt_job_shape shape, const gt_strategy *strategy) {
-    if (s->settled[settled_key(&shape) % GT_SETTLED_LAYOUTS] == settled_key(&shape))
+static bool try_offloading(search *s, candidate *c) {
+    if (s->settled[settled_key(c) % GT_SETTLED_LAYOUTS] == settled_key(c))
         return true;
     bool may_hold = false, is_tried = false, finished[GT_OFFLOAD_ALL + 1] = {false};
     for (int set = 0; set <= GT_OFFLOAD_ALL && !finished[0]; set++) {
         for (int bit = 1; bit <= set; bit *= 2)
             finished[set] |= set & bit && finished[set - bit];
-        shape.layout.offload = set;
-        if (set == 0 && shards_for_nothing(s, &shape.layout))
+        c->shape.layout.offload = set;
+        if (set == 0 && shards_for_nothing(s, &c->shape.layout))
             continue;
-        if (finished[set] || !gt_allows(s->fixed->offload, set) || has_idle_offload(s, &shape))
+        if (finished[set] || !gt_allows(s->fixed->offload, set) ||
+            (set != 0 &&
+             (!is_offered(s, c->shape, c->micro_batches) || has_idle_offload(s, &c->shape))))
             continue;
-        verdict found = try_layout(s, &shape, strategy, &may_hold);
+        verdict found = try_layout(s, c, &may_hold);
         finished[set] = found == FINISHED;
         is_tried |= found != NOT_OFFERED;
     }
     return may_hold || !is_tried;
 }
 
-static void try_sharding(search *s, gt_job_shape shape, gt_strategy *strategy) {
-    gt_layout *layout = &shape.layout;
+static void try_sharding(search *s, candidate c) {
+    gt_layout *layout = &c.shape.layout;
     int64_t data = layout->dp * layout->cp;
     for (layout->zero = 0; layout->zero <= gt_highest_zero(&s->base->workload, layout);
          layout->zero++) {
@@ -225,22 +162,25 @@ static void try_sharding(search *s, gt_job_shape shape, gt_strategy *strategy) {
             layout->shard = data / copies;
             if (gt_shards_nest(layout) &&
                 gt_allows(s->fixed->shard, layout->zero > 0 ? layout->shard : 0) &&
-                !try_offloading(s, shape, strategy))
+                !try_offloading(s, &c))
                 break; /* more copies need more memory */
         }
     }
 }
 
-/* The least bubble, as a share of the stages' work. Uneven stages only add to the sum of both. */
-static double bubble_share(const gt_layout *layout, int64_t micro_batches) {
+/* The least bubble, as a share of the stages' work. Among like stages, an uneven split only adds to
+ * the sum of both. A slow stage can be given so little that it hardly adds to the bubble. */
+static double bubble_share(const candidate *c) {
+    const gt_layout *layout = &c->shape.layout;
     return gt_schedule_of(layout)->splits_backward
                ? 0
-               : (double)(layout->pp - 1) / (double)(layout->vpp * micro_batches);
+               : (c->on->has_like_stages ? 0.9 : 0.5) * (double)(layout->pp - 1) /
+                     (double)(layout->vpp * c->micro_batches);
 }
 
 /* `work_s` is the bound of the inner part. */
-static void try_schedules(search *s, gt_job_shape shape, double work_s, gt_strategy *strategy) {
-    gt_layout *layout = &shape.layout;
+static void try_schedules(search *s, candidate c, double work_s) {
+    gt_layout *layout = &c.shape.layout;
     const gt_fixed_keys *fixed = s->fixed;
     bool piped = layout->pp > 1;
     for (int schedule = 0; schedule < GT_SCHEDULE_COUNT; schedule++) {
@@ -263,24 +203,25 @@ static void try_schedules(search *s, gt_job_shape shape, double work_s, gt_strat
             int64_t chunks = layout->pp * layout->vpp;
             if ((!piped || gt_allows(fixed->vpp, layout->vpp)) &&
                 chunks <= s->architecture->layers + 2 && chunks <= GT_MAX_CHUNKS &&
-                chunks * strategy->accumulate <= MOST_PASSES &&
-                work_s * (1 + bubble_share(layout, strategy->accumulate)) <= longest_kept_s(s) &&
+                chunks * c.micro_batches <= MOST_PASSES &&
+                work_s * (1 + bubble_share(&c)) <= longest_on(s, c.on->rental) &&
                 gt_chunks_have_layers(layout, (int)s->architecture->layers, true))
-                try_sharding(s, shape, strategy);
+                try_sharding(s, c);
         }
     }
 }
 
-/* Some stage holds its part of the optimiser's state, and under any schedule about a micro-batch
- * for each stage. If that is too much, this gives what recomputing enough layers would multiply the
- * work by, or INFINITY if that is no way out. `most` and `least` are without and with
- * recomputation. */
-static double least_slowdown(search *s, const gt_job_shape *shape, int64_t micro_batches,
-                             gt_known_layer most, gt_known_layer least) {
+/* Some stage holds its part of the optimiser's state, and under any schedule the stages hold half a
+ * micro-batch for each of them, on average. If that is too much, this gives what recomputing enough
+ * layers would multiply the work by, or INFINITY if that is no way out. `most` and `least` are
+ * without and with recomputation. */
+static double least_slowdown(search *s, const candidate *c, gt_known_layer most,
+                             gt_known_layer least) {
+    const gt_job_shape *shape = &c->shape;
     const gt_layout *layout = &shape->layout;
     double stages = (double)layout->pp;
-    double held = fmin((double)micro_batches, fmax(1, stages - 1)) / stages;
-    double state_bytes = most.state_bytes * (double)layout->tp / gt_block_ranks(&s->base->layout);
+    double held = fmin((double)c->micro_batches, stages + 1) / 2 / stages;
+    double state_bytes = most.state_bytes * (double)layout->tp / gt_block_ranks(layout);
     state_bytes =
         s->offloads & GT_OFFLOAD_OPTIMIZER && state_bytes <= s->host_room_bytes ? 0 : state_bytes;
     double room_bytes = (s->room_bytes - state_bytes) / held;
@@ -292,7 +233,7 @@ static double least_slowdown(search *s, const gt_job_shape *shape, int64_t micro
     /* The copies of a layer's activations go beside its passes at best. */
     double copying_s = 2 * (least.activation_bytes - least.passing_bytes) / layout->host_link_rate;
     double offloading = gt_may_offload_activations(s, *shape)
-                            ? handicap(s, GT_OFFLOAD_ALL) * fmax(1, copying_s / most.least_s)
+                            ? gt_handicap(s, GT_OFFLOAD_ALL) * fmax(1, copying_s / most.least_s)
                             : INFINITY;
     if (least.activation_bytes > room_bytes)
         return offloading;
@@ -301,57 +242,60 @@ static double least_slowdown(search *s, const gt_job_shape *shape, int64_t micro
     return fmin(offloading, 1 + share * (least.least_s / most.least_s - 1));
 }
 
-static void try_outer_parts(search *s, const gt_job_shape *inner, double work_s) {
-    gt_strategy strategy = s->base->strategy;
-    int ranks = gt_block_ranks(&s->base->layout);
+/* The inner part in hand. */
+typedef struct inner_part {
+    const gt_job_shape *shape;
+    const double *rates; /* from gt_step_rates */
+    gt_known_layer most, least;
+} inner_part;
+
+static void try_selection(search *s, const inner_part *inner, gt_selection *selection,
+                          int64_t micro_batches) {
+    gt_rental *rental = selection->rental;
+    if (!gt_allows(s->fixed->pp, selection->stages) ||
+        gt_least_step_on(s, inner->rates, selection->ranks_of_gpu, rental->ranks) >
+            longest_on(s, rental))
+        return;
+    candidate c = {.shape = *inner->shape, .micro_batches = micro_batches};
     const char *key;
-    gt_known_layer most = gt_least_recomputed(s, *inner), least = gt_most_recomputed(s, *inner);
-    for (int64_t pp = 1; pp <= s->architecture->layers + 2; pp++) {
-        gt_job_shape shape = *inner;
-        shape.layout.pp = pp;
-        shape.layout.shard = 0;
-        if (!gt_allows(s->fixed->pp, pp) || ranks % (pp * shape.layout.tp * shape.layout.cp) != 0 ||
-            gt_layout_finish(&shape.layout, ranks, &key, NULL) != GT_OK ||
-            s->request->global_batch % (gt_replica_count(&shape.layout) * shape.batch) != 0)
-            continue;
-        strategy.accumulate =
-            s->request->global_batch / (gt_replica_count(&shape.layout) * shape.batch);
-        double least_s = work_s * least_slowdown(s, &shape, strategy.accumulate, most, least);
-        if (strategy.accumulate <= GT_MAX_MICRO_BATCHES && isfinite(least_s))
-            try_schedules(s, shape, least_s, &strategy);
+    c.shape.layout.pp = selection->stages;
+    c.shape.layout.shard = 0;
+    if (gt_layout_finish(&c.shape.layout, selection->stages * selection->stage_ranks, &key, NULL) !=
+        GT_OK)
+        return;
+    double slowdown = least_slowdown(s, &c, inner->most, inner->least);
+    for (c.on = isinf(slowdown) ? NULL : gt_arrangements_of(&s->fleet, selection); c.on;
+         c.on = c.on->next) {
+        double work_s =
+            slowdown * gt_least_step_on(s, inner->rates, c.on->ranks_of_gpu, rental->ranks);
+        if (work_s <= longest_on(s, rental))
+            try_schedules(s, c, work_s);
     }
+    /* With no best yet, every selection would be searched in full. */
+    if (s->asked->node_rules)
+        gt_keep_trial(s);
 }
 
-static bool really_fits(const search *s, const gt_job_shape *shape) {
-    gt_scenario copy;
-    gt_error ignored;
-    bool fits = gt_reshape(s->base, shape, s->request->global_batch, &copy, &ignored) == GT_OK &&
-                gt_job_fits(&copy, s->request->settings.headroom);
-    gt_reshaped_free(&copy);
-    return fits;
-}
-
-/* Only a layout that would be the best so far has its programs built, to see whether it fits. If
- * the count of its recomputed layers is open, it gets more of them until it does. */
-static bool may_be_kept(const search *s, candidate *c) {
-    while (rank_of(c) < s->best_s && !really_fits(s, &c->shape)) {
-        if (c->layer_s <= 0 || ++c->shape.recompute_layers == longest_chunk(s, &c->shape.layout))
-            return false;
-        c->seconds += c->layer_s;
+/* From the widest stages down. */
+static void try_outer_parts(search *s, const gt_job_shape *shape) {
+    double rates[s->base->cluster.gpu_kinds];
+    inner_part inner = {.shape = shape,
+                        .rates = rates,
+                        .most = gt_least_recomputed(s, *shape),
+                        .least = gt_most_recomputed(s, *shape)};
+    gt_step_rates(s, *shape, rates);
+    int64_t each = shape->batch * gt_block_count(&s->base->layout),
+            turns = s->request->global_batch / each;
+    for (int64_t micro_batches = 1; s->request->global_batch % each == 0 &&
+                                    micro_batches <= turns && micro_batches <= GT_MAX_MICRO_BATCHES;
+         micro_batches = gt_next_divisor(turns, micro_batches)) {
+        int64_t stage_ranks = turns / micro_batches * shape->layout.tp * shape->layout.cp;
+        for (gt_selection *selection = stage_ranks <= gt_block_ranks(&s->base->layout)
+                                           ? gt_selections_for(&s->fleet, (int)stage_ranks)
+                                           : NULL;
+             selection; selection = selection->next)
+            try_selection(s, &inner, selection, micro_batches);
     }
-    c->fits = rank_of(c) < s->best_s;
-    return true;
-}
-
-static void keep_trial(search *s) {
-    sort(&s->trial);
-    for (candidate *c = s->trial.items; c < s->trial.items + s->trial.count; c++) {
-        if (!may_be_kept(s, c))
-            continue;
-        s->best_s = fmin(s->best_s, rank_of(c));
-        gt_append_candidate(s, &s->kept, *c);
-    }
-    s->trial.count = 0;
 }
 
 /* Chunks are not worth their trouble where a rank's logits are a small part of its memory. */
@@ -375,10 +319,9 @@ static void try_savings(search *s, gt_job_shape quickest) {
             has_idle_chunks(s, &shape) ||
             (shape.batch > s->batches[0] && !gt_may_hold_activations(s, shape)))
             continue;
-        double work_s = gt_least_step_s(s, &shape);
-        if (work_s <= longest_kept_s(s))
-            try_outer_parts(s, &shape, work_s);
-        keep_trial(s);
+        if (gt_least_step_s(s, &shape) <= longest_kept_s(s))
+            try_outer_parts(s, &shape);
+        gt_keep_trial(s);
     }
 }
 
@@ -402,99 +345,6 @@ static void try_inner_part(search *s, const gt_job_shape *quickest) {
     }
 }
 
-static void set_if_open(json_t *set, int64_t fixed, bool applies, const char *key, json_t *value) {
-    if (fixed == GT_OPEN && applies)
-        json_object_set(set, key, value);
-    json_decref(value);
-}
-
-static json_t *choice_of(const gt_option *table, const char *key, const void *config) {
-    char text[32];
-    gt_option_format(gt_option_find(table, key), config, text, sizeof text);
-    return json_string(text);
-}
-
-static json_t *set_of(const search *s, const gt_job_shape *shape) {
-    const gt_layout *layout = &shape->layout;
-    const gt_fixed_keys *fixed = s->fixed;
-    json_t *set = json_object();
-    set_if_open(set, fixed->tp, true, "parallel.tp", json_integer(layout->tp));
-    set_if_open(set, fixed->pp, true, "parallel.pp", json_integer(layout->pp * gt_mirrors(layout)));
-    set_if_open(set, fixed->cp, true, "parallel.cp", json_integer(layout->cp));
-    set_if_open(set, fixed->ep, s->architecture->experts > 0, "parallel.ep",
-                json_integer(layout->ep));
-    set_if_open(set, fixed->expert_tp, layout->expert_tp > 0, "parallel.expert_tp",
-                json_integer(layout->expert_tp));
-    set_if_open(set, fixed->dispatcher, layout->ep > 1, "parallel.dispatcher",
-                choice_of(gt_parallel_options, "dispatcher", layout));
-    set_if_open(set, fixed->ep_overlap, layout->ep > 1, "parallel.ep_overlap",
-                json_boolean(layout->ep_overlap));
-    set_if_open(set, fixed->cp_kind, layout->cp > 1, "parallel.cp_kind",
-                choice_of(gt_parallel_options, "cp_kind", layout));
-    set_if_open(set, fixed->zero, true, "parallel.zero", json_integer(layout->zero));
-    set_if_open(set, fixed->shard, layout->shard < layout->dp * layout->cp, "parallel.shard",
-                json_integer(layout->shard));
-    set_if_open(set, fixed->schedule, layout->pp > 1, "parallel.schedule",
-                choice_of(gt_parallel_options, "schedule", layout));
-    set_if_open(set, fixed->vpp, gt_schedule_of(layout)->chunks == 0, "parallel.vpp",
-                json_integer(layout->vpp));
-    set_if_open(set, fixed->sequence_parallel, layout->tp > 1, "parallel.sequence_parallel",
-                json_boolean(layout->sequence_parallel));
-    set_if_open(set, fixed->tp_overlap, layout->sequence_parallel, "parallel.tp_overlap",
-                json_boolean(layout->tp_overlap));
-    set_if_open(set, fixed->batch, true, "workload.batch", json_integer(shape->batch));
-    set_if_open(set, fixed->recompute, true, "workload.recompute",
-                choice_of(gt_language_options, "recompute",
-                          &(gt_language_model){.recipe.recompute = shape->recompute}));
-    set_if_open(set, fixed->recompute_layers, shape->recompute_layers > 0,
-                "workload.recompute_layers", json_integer(shape->recompute_layers));
-    set_if_open(set, fixed->recompute_modules, shape->recompute_modules != 0,
-                "workload.recompute_modules",
-                gt_choices_json(GT_MODULES, shape->recompute_modules));
-    set_if_open(set, fixed->cuda_graphs, shape->cuda_graphs, "workload.cuda_graphs", json_true());
-    set_if_open(set, fixed->loss, shape->loss == GT_CHUNKED_LOSS, "workload.loss",
-                json_string("chunked"));
-    set_if_open(set, fixed->offload, layout->offload != 0, "workload.offload",
-                gt_choices_json(GT_OFFLOADS, layout->offload));
-    return set;
-}
-
-/* Layouts of one family have the same axes. A few with each schedule leave room for others. Any of
- * them may be simulated, so each is checked for memory. */
-static json_t *list_candidates(search *s) {
-    json_t *list = json_array(), *sizes = json_object();
-    sort(&s->kept);
-    for (const candidate *c = s->kept.items;
-         c < s->kept.items + s->kept.count &&
-         json_array_size(list) < (s->asked->one_a_family ? MOST_FAMILIES : MOST_CANDIDATES) &&
-         c->seconds <= s->asked->kept * s->best_s;
-         c++) {
-        const gt_layout *layout = &c->shape.layout;
-        char family[100];
-        snprintf(family, sizeof family, "%d %d %d %d", (int)layout->tp, (int)layout->pp,
-                 (int)layout->cp, (int)layout->ep);
-        char kind[120];
-        snprintf(kind, sizeof kind, "%s %d", family, s->asked->one_a_family ? 0 : layout->schedule);
-        json_int_t size = json_integer_value(json_object_get(sizes, kind));
-        double factor = handicap(s, layout->offload);
-        if ((factor > 1 && !s->kept.items->shape.layout.offload) ||
-            size == (s->asked->one_a_family ? 1 : MOST_PER_FAMILY) ||
-            (!c->fits && !really_fits(s, &c->shape)))
-            continue;
-        json_object_set_new(sizes, kind, json_integer(size + 1));
-        int64_t micro_batches =
-            s->request->global_batch / c->shape.batch / gt_replica_count(layout);
-        json_array_append_new(list, json_pack("{so sf ss si si so}", "set", set_of(s, &c->shape),
-                                              "estimate_s", c->seconds / factor, "family", family,
-                                              "schedule", layout->schedule, "roughness",
-                                              c->roughness, "pipeline",
-                                              json_sprintf("%d %d %d", layout->schedule,
-                                                           (int)layout->pp, (int)micro_batches)));
-    }
-    json_decref(sizes);
-    return list;
-}
-
 /* What stays on each GPU even if the state is divided evenly, and the host is filled. */
 static double least_state_bytes(const search *s) {
     gt_state_bytes state = gt_layers_weights(&s->base->workload.model).bytes;
@@ -504,66 +354,106 @@ static double least_state_bytes(const search *s) {
     return bytes / gt_block_ranks(&s->base->layout) - (s->fixed->offload ? s->host_room_bytes : 0);
 }
 
-static gt_status run(search *s, gt_error *error) {
+static gt_status list_gpus(search *s, gt_error *error) {
     const gt_cluster *cluster = &s->base->cluster;
-    GT_TRY(
-        gt_timer_init(&s->timer, &cluster->groups->gpu, &s->base->workload.language.stack, error));
+    s->gpus = gt_pool_host(&s->fleet.pool, (size_t)cluster->gpu_kinds, sizeof *s->gpus);
+    GT_TRY(gt_pool_check(&s->fleet.pool, error));
+    double least_pace = INFINITY, largest_bytes = 0;
+    for (const gt_node_group *g = cluster->groups; g < cluster->groups + cluster->group_count;
+         g++) {
+        struct gt_gpu_in_search *own = &s->gpus[g->gpu_kind];
+        largest_bytes = fmax(largest_bytes, g->gpu.memory_bytes);
+        s->host_room_bytes = fmax(s->host_room_bytes, (1 - s->request->settings.headroom) *
+                                                          g->host_memory_bytes / (double)g->gpus);
+        if (own->key)
+            continue;
+        GT_TRY(gt_timer_init(&own->timer, &g->gpu, &s->base->workload.language.stack, error));
+        own->best_place = gt_best_place(&s->fleet.lasting, g->gpu_kind);
+        const double links[] = {own->best_place.nic_rate, own->best_place.gpu_link_rate,
+                                s->base->layout.nic_rate, cluster->network.transport_kind};
+        own->key =
+            gt_hash_bytes(gt_hash_bytes(1, g->gpu.name, strlen(g->gpu.name)), links, sizeof links);
+        s->quickest_gpu = g->pace * g->speed < least_pace ? g->gpu_kind : s->quickest_gpu;
+        least_pace = fmin(least_pace, g->pace * g->speed);
+    }
+    s->capacity_bytes = (1 - s->request->settings.headroom) * largest_bytes;
+    s->room_bytes = gt_room_bytes(s, largest_bytes);
+    return GT_OK;
+}
+
+static gt_status run(search *s, gt_error *error) {
+    GT_TRY(gt_fleet_init(&s->fleet, s->asked, error));
+    GT_TRY(list_gpus(s, error));
     GT_TRY(gt_transformer_create(&s->transformer, error));
-    for (int g = 0; g < cluster->group_count; g++)
-        s->capacity_bytes = fmax(s->capacity_bytes, cluster->groups[g].gpu.memory_bytes);
-    s->capacity_bytes *= 1 - s->request->settings.headroom;
-    const gt_software_stack *stack = &s->base->workload.language.stack;
-    s->room_bytes =
-        MEMORY_SLACK * (s->capacity_bytes - stack->runtime_bytes) / (1 + stack->reserved_share);
-    const gt_node_group *host = gt_tightest_host(cluster);
-    s->host_room_bytes =
-        (1 - s->request->settings.headroom) * host->host_memory_bytes / (double)host->gpus;
-    if (!may_fit(s, least_state_bytes(s))) {
+    if (least_state_bytes(s) > s->room_bytes) {
         s->least_bytes = gt_needed_bytes(&s->base->workload, least_state_bytes(s));
         s->considered = 1;
         return GT_OK;
     }
-    gt_estimator_init(&s->estimator, cluster, &s->base->conditions);
     gt_list_inner_parts(s);
-    sort(&s->inner);
+    gt_sort_candidates(&s->inner);
     for (const candidate *c = s->inner.items;
-         c < s->inner.items + s->inner.count && c->seconds <= longest_kept_s(s); c++)
+         !s->asked->only_shares && c < s->inner.items + s->inner.count &&
+         c->key <= longest_kept_s(s);
+         c++)
         try_inner_part(s, &c->shape);
-    return s->short_of_memory ? GT_FAIL_MEMORY(error) : GT_OK;
+    if (s->asked->framework == GT_NO_FRAMEWORK)
+        gt_try_shares(s);
+    return GT_OK;
 }
 
 static json_int_t widest_near_best(const search *s) {
     json_int_t widest = 0;
     for (const candidate *c = s->inner.items;
-         c < s->inner.items + s->inner.count && c->seconds <= GT_NEAR_BEST * s->best_s; c++) {
+         c < s->inner.items + s->inner.count &&
+         c->key <= GT_NEAR_BEST * gt_best_step_s(s, s->fleet.ideal.rental);
+         c++) {
         json_int_t ranks = c->shape.layout.tp * c->shape.layout.cp;
         widest = ranks > widest ? ranks : widest;
     }
     return widest;
 }
 
+static gt_status report(search *s, json_t **found, gt_error *error) {
+    json_t *candidates = gt_list_candidates(s);
+    if (s->short_of_memory || s->fleet.pool.status != GT_OK) {
+        json_decref(candidates);
+        return GT_FAIL_MEMORY(error);
+    }
+    *found = json_pack("{sI so* so sf so* sf}", "widest", widest_near_best(s), "least_gpu_s",
+                       s->inner.count > 0 ? json_real(s->inner.items->key * s->base->cluster.ranks)
+                                          : NULL,
+                       "candidates", candidates, "considered", s->considered, "least_bytes",
+                       isinf(s->least_bytes) ? NULL : json_real(s->least_bytes), "capacity_bytes",
+                       s->capacity_bytes);
+    return GT_OK;
+}
+
 gt_status gt_search_layouts(const gt_layout_search *asked, json_t **found, gt_error *error) {
     const gt_scenario *base = asked->base;
-    search s = {.asked = asked,
-                .request = asked->request,
-                .fixed = &asked->request->fixed,
-                .base = base,
-                .architecture = &base->workload.language.architecture,
-                .best_s = INFINITY,
-                .least_bytes = INFINITY};
-    gt_status status = run(&s, error);
+    search *s = calloc(1, sizeof *s);
+    if (!s)
+        return GT_FAIL_MEMORY(error);
+    s->asked = asked;
+    s->request = asked->request;
+    s->fixed = &asked->request->fixed;
+    s->base = base;
+    s->architecture = &base->workload.language.architecture;
+    s->strategy = base->strategy;
+    s->costs.cluster = &base->cluster;
+    s->goal = asked->node_rules ? gt_goal_of(&asked->request->settings) : (gt_goal){0};
+    s->least_bytes = INFINITY;
+    gt_status status = run(s, error);
     if (status == GT_OK)
-        *found = json_pack(
-            "{sI so* so sf so* sf}", "widest", widest_near_best(&s), "least_gpu_s",
-            s.inner.count > 0 ? json_real(s.inner.items->seconds * base->cluster.ranks) : NULL,
-            "candidates", list_candidates(&s), "considered", s.considered, "least_bytes",
-            isinf(s.least_bytes) ? NULL : json_real(s.least_bytes), "capacity_bytes",
-            s.capacity_bytes);
-    gt_transformer_destroy(s.transformer);
-    gt_layers_free(&s.models[0]);
-    gt_layers_free(&s.models[1]);
-    free(s.inner.items);
-    free(s.trial.items);
-    free(s.kept.items);
+        status = report(s, found, error);
+    gt_transformer_destroy(s->transformer);
+    gt_layers_free(&s->models[0]);
+    gt_layers_free(&s->models[1]);
+    gt_playback_free(&s->playback);
+    gt_fleet_free(&s->fleet);
+    free(s->inner.items);
+    free(s->trial.items);
+    free(s->kept.items);
+    free(s);
     return status;
 }

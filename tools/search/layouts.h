@@ -5,7 +5,8 @@
 #include "search/layout_search.h"
 
 /* Searches the layouts that the framework can launch. Gives:
- *   candidates   [{"set", "estimate_s"}], fastest first by the closed form, that fit
+ *   candidates   [{"set", "estimate_s"}], best first by their estimates, that fit. With
+ *                `node_rules` each has "ranges" of nodes, as [first, count].
  *   considered   a count
  *   widest       the largest tp · cp that could be near the best
  *   least_bytes  the least memory that any was estimated to need, if there was any

@@ -1,8 +1,10 @@
-/* Finds the best layout of each offer's round counts in closed form, and simulates the promising
- * ones. Their times bound a second search, of every count, whose candidates are simulated while
- * they could win. A third finds runners-up on the winner's cluster. */
+/* Finds the best layout of each offer's round counts, and of the whole fleet, in closed form, and
+ * simulates the promising ones. Their times bound a second search, of every count and every set of
+ * members, whose candidates are simulated while they could win. A third finds what the winner would
+ * be with a member more or less, and a fourth finds runners-up on its nodes. */
 #include "search/plan.h"
 
+#include "cluster/selection.h"
 #include "frameworks/rules.h"
 #include "record/fields.h"
 #include "scenario/load.h"
@@ -11,13 +13,18 @@
 #include "search/outer_choices.h"
 #include "search/plan_answer.h"
 #include "search/plan_clusters.h"
-#include "search/plan_contest.h"
+#include "search/plan_members.h"
+#include "search/plan_worth.h"
 
 #include <math.h>
+#include <stdlib.h>
+#include <string.h>
 
 enum { MOST_BATCHES = 100 };
+/* A member that makes the step longer than this, times the winner's, is not looked into. */
+static const double HOPELESS = 2;
 
-typedef enum stage { FAVOURITES, CHALLENGERS, RUNNERS_UP } stage;
+typedef enum stage { FAVOURITES, CHALLENGERS, COMPARISONS, RUNNERS_UP } stage;
 
 typedef struct planner {
     const gt_planning *planning;
@@ -87,8 +94,9 @@ static bool set_ceilings(const planner *p, const json_t *cluster, gt_layout_sear
         return true;
     json_t *outlook = json_object();
     add_outlook(p->request, search->base, least_s, outlook);
-    for (gt_roughness r = 0; r < GT_ROUGHNESSES; r++)
-        search->ceilings_s[r] = gt_step_ceiling_s(&p->contest, cluster, outlook, r);
+    gt_bars bars = gt_bars_for(&p->contest, cluster);
+    memset(search->ceilings_s, 0, sizeof search->ceilings_s);
+    gt_raise_ceilings_of(&bars, outlook, search->ceilings_s);
     json_decref(outlook);
     return least_s <= search->ceilings_s[has_estimate ? GT_SHORT_SPLIT_STEP : GT_SHORT_STEP];
 }
@@ -107,26 +115,105 @@ static bool might_win(const planner *p, const json_t *cluster, const gt_scenario
     return set_ceilings(p, cluster, &(gt_layout_search){.base = &part});
 }
 
+/* Adds the outlook of a step on these of the listed nodes. */
+static gt_status add_outlook_on(const gt_plan_request *request, const gt_scenario *base,
+                                const json_t *ranges, double step_s, json_t *taken,
+                                gt_error *error) {
+    gt_scenario part = *base;
+    gt_node_range *chosen = calloc(json_array_size(ranges), sizeof *chosen);
+    if (!chosen)
+        return GT_FAIL_MEMORY(error);
+    for (size_t i = 0; i < json_array_size(ranges); i++)
+        chosen[i] = gt_range_at(ranges, i);
+    gt_status status = gt_select_nodes(gt_listed_cluster(base), chosen,
+                                       (int)json_array_size(ranges), &part.cluster, error);
+    if (status == GT_OK)
+        add_outlook(request, &part, step_s, taken);
+    gt_cluster_free(&part.cluster);
+    free(chosen);
+    return status;
+}
+
+/* Gives each candidate the nodes that it takes. Those on as many of each member share an outlook.
+ */
+static gt_status name_nodes(const planner *p, const json_t *cluster, const gt_scenario *base,
+                            json_t *candidates, gt_error *error) {
+    for (size_t i = 0; i < json_array_size(candidates); i++) {
+        json_t *candidate = json_array_get(candidates, i),
+               *ranges = gt_field_at(candidate, "ranges"),
+               *taken = gt_taken_nodes(p->request, cluster, gt_listed_cluster(base), ranges);
+        json_object_set_new(candidate, "taken", taken);
+        size_t like = 0;
+        while (!json_equal(gt_field_at(json_array_get(candidates, like), "taken.used"),
+                           gt_field_at(taken, "used")))
+            like++;
+        if (like < i)
+            json_object_update_missing(taken,
+                                       gt_field_at(json_array_get(candidates, like), "taken"));
+        else
+            GT_TRY(add_outlook_on(p->request, base, ranges, gt_field(candidate, "estimate_s"),
+                                  taken, error));
+    }
+    return GT_OK;
+}
+
+/* The first search of a fleet finds a leader anywhere in it. Later ones keep to their members. */
+static int least_members(const planner *p, const json_t *cluster) {
+    return p->stage > FAVOURITES ? __builtin_popcount((unsigned)gt_field(cluster, "members"))
+           : p->request->settings.offers ? 2
+                                         : 1;
+}
+
+static gt_status search_fleet(const planner *p, const json_t *cluster, gt_layout_search *search,
+                              json_t **found, gt_error *error) {
+    const json_t *winner = json_array_get(p->contest.plans, 0);
+    gt_node_rules rules = gt_node_rules_of(p->request, cluster, least_members(p, cluster));
+    search->node_rules = &rules;
+    if (p->stage == CHALLENGERS)
+        search->bars = gt_bars_for(&p->contest, cluster);
+    for (gt_roughness r = 0; p->stage == COMPARISONS && r < GT_ROUGHNESSES; r++)
+        if (gt_field(cluster, "members") > gt_field(winner, "members"))
+            search->ceilings_s[r] = HOPELESS * gt_field(winner, "result.step_time_s.mean");
+    gt_status status = gt_search_layouts(search, found, error);
+    search->node_rules = NULL;
+    GT_TRY(status);
+    return name_nodes(p, cluster, search->base, json_object_get(*found, "candidates"), error);
+}
+
+/* On all the nodes of the base, which are those of `nodes`. */
+static gt_status search_nodes(const planner *p, const json_t *cluster, const json_t *nodes,
+                              gt_layout_search *search, json_t **found, gt_error *error) {
+    if (p->stage == CHALLENGERS && !set_ceilings(p, cluster, search))
+        return GT_OK;
+    GT_TRY(gt_search_layouts(search, found, error));
+    json_t *candidates = json_object_get(*found, "candidates");
+    for (size_t i = 0; nodes != cluster && i < json_array_size(candidates); i++)
+        json_object_set(json_array_get(candidates, i), "taken", (json_t *)nodes);
+    if (!json_object_get(nodes, "outlook"))
+        add_outlook(p->request, search->base, gt_field(json_array_get(candidates, 0), "estimate_s"),
+                    *found);
+    return GT_OK;
+}
+
 static gt_status search_cluster(const planner *p, const json_t *cluster, gt_known_layers *known,
                                 json_t **found, gt_error *error) {
+    const json_t *nodes =
+        gt_nodes_of(cluster, p->stage == RUNNERS_UP ? gt_leader_in(&p->contest, cluster) : NULL);
     gt_scenario *base;
-    GT_TRY(gt_plan_load_base(p->request, json_object_get(cluster, "set"), &base, error));
-    gt_layout_search search = {.request = p->request,
-                               .base = base,
-                               .framework = (gt_framework)gt_field(cluster, "framework"),
-                               .known = known,
-                               .ceilings_s = {INFINITY, INFINITY, INFINITY},
-                               .kept = p->stage == FAVOURITES ? 1 : GT_NEAR_BEST,
-                               .widest = (int64_t)fmax(0, gt_field(cluster, "widest")),
-                               .one_a_family = p->stage == RUNNERS_UP};
-    gt_status status = p->stage != CHALLENGERS || set_ceilings(p, cluster, &search)
-                           ? gt_search_layouts(&search, found, error)
-                           : GT_OK;
-    if (status == GT_OK && *found && !json_object_get(cluster, "outlook"))
-        add_outlook(
-            p->request, base,
-            gt_field(json_array_get(json_object_get(*found, "candidates"), 0), "estimate_s"),
-            *found);
+    GT_TRY(gt_plan_load_base(p->request, json_object_get(nodes, "set"), &base, error));
+    gt_layout_search search = {
+        .request = p->request,
+        .base = base,
+        .framework = (gt_framework)gt_field(cluster, "framework"),
+        .known = known,
+        .ceilings_s = {INFINITY, INFINITY, INFINITY},
+        .kept = p->stage == FAVOURITES || p->stage == COMPARISONS ? 1 : GT_NEAR_BEST,
+        .widest = (int64_t)fmax(0, gt_field(cluster, "widest")),
+        .one_a_family = p->stage == RUNNERS_UP,
+        .only_shares = json_object_get(cluster, "only_shares")};
+    gt_status status = json_object_get(nodes, "member_of")
+                           ? search_fleet(p, cluster, &search, found, error)
+                           : search_nodes(p, cluster, nodes, &search, found, error);
     gt_scenario_destroy(base);
     return status;
 }
@@ -139,7 +226,9 @@ static gt_status search_offer(void *context, size_t task, json_t **all, gt_error
     gt_status status = GT_OK;
     gt_scenario *largest = NULL;
     size_t count = json_array_size(clusters);
-    if (p->stage == CHALLENGERS && count > 1) /* its own turn reports a failure */
+    /* Its own turn reports a failure. */
+    if (p->stage == CHALLENGERS && count > 1 &&
+        !gt_field_at(json_array_get(clusters, 0), "member_of"))
         gt_plan_load_base(p->request, gt_field_at(json_array_get(clusters, count - 1), "set"),
                           &largest, &(gt_error){0});
     *all = json_array();
@@ -148,6 +237,7 @@ static gt_status search_offer(void *context, size_t task, json_t **all, gt_error
         if (!largest || might_win(p, json_array_get(clusters, i), largest))
             status = search_cluster(p, json_array_get(clusters, i), &known, &found, error);
         if (status == GT_ERR_INPUT) {
+            json_decref(found);
             found = gt_failed_outcome(error);
             status = GT_OK;
         }
@@ -158,6 +248,12 @@ static gt_status search_offer(void *context, size_t task, json_t **all, gt_error
     return status;
 }
 
+static bool are_the_same(const json_t *cluster, const json_t *a, const json_t *b) {
+    return json_equal(gt_field_at(a, "set"), gt_field_at(b, "set")) &&
+           json_equal(gt_field_at(gt_nodes_of(cluster, a), "set"),
+                      gt_field_at(gt_nodes_of(cluster, b), "set"));
+}
+
 /* A candidate that an earlier search found too keeps what is known of it. */
 static void add_findings(json_t *cluster, json_t *found) {
     json_t *before = json_object_get(cluster, "candidates"),
@@ -166,8 +262,7 @@ static void add_findings(json_t *cluster, json_t *found) {
         json_t *earlier = json_array_get(before, i);
         size_t place = 0;
         while (place < json_array_size(now) &&
-               !json_equal(gt_field_at(json_array_get(now, place), "set"),
-                           gt_field_at(earlier, "set")))
+               !are_the_same(cluster, json_array_get(now, place), earlier))
             place++;
         if (json_array_set(now, place, earlier) != 0)
             json_array_append(now, earlier);
@@ -189,15 +284,36 @@ static gt_status offer_searched(void *context, size_t task, json_t *outcome, gt_
     return GT_OK;
 }
 
+static bool is_searched(const planner *p, const json_t *cluster) {
+    switch (p->stage) {
+    case FAVOURITES:
+        return json_is_true(json_object_get(cluster, "round"));
+    case COMPARISONS:
+        return json_object_get(cluster, "wanted");
+    case RUNNERS_UP:
+        return gt_leader_in(&p->contest, cluster);
+    default:
+        return true;
+    }
+}
+
+/* Whether what a search of one learns of the layers is of use to the other's. */
+static bool share_layers(const json_t *a, const json_t *b) {
+    return json_object_get(a, "member_of") && json_object_get(b, "member_of")
+               ? json_equal(json_object_get(a, "framework"), json_object_get(b, "framework"))
+               : gt_same_line(a, b);
+}
+
 static gt_status search_clusters(planner *p, gt_error *error) {
     json_t *line = NULL;
     json_array_clear(p->tasks);
+    if (p->stage == COMPARISONS)
+        gt_want_comparisons(&p->contest);
     for (size_t i = 0; i < json_array_size(p->contest.clusters); i++) {
         json_t *cluster = json_array_get(p->contest.clusters, i);
-        if (p->stage == FAVOURITES ? !json_is_true(json_object_get(cluster, "round"))
-                                   : p->stage == RUNNERS_UP && !gt_has_leader(&p->contest, cluster))
+        if (!is_searched(p, cluster))
             continue;
-        if (!line || !gt_same_line(json_array_get(line, 0), cluster))
+        if (!line || !share_layers(json_array_get(line, 0), cluster))
             json_array_append_new(p->tasks, line = json_array());
         json_array_append(line, cluster);
     }
@@ -251,21 +367,32 @@ static gt_status count_trial(void *context, size_t index, json_t *trial, gt_erro
     return gt_field(trial, "status") == GT_ERR_MEMORY ? gt_outcome_status(trial, error) : GT_OK;
 }
 
+/* Two sets of members can come upon one plan. */
+static bool has_plan(const json_t *plans, const json_t *plan) {
+    for (size_t i = 0; i < json_array_size(plans); i++)
+        if (json_equal(gt_field_at(json_array_get(plans, i), "set"), gt_field_at(plan, "set")))
+            return true;
+    return false;
+}
+
 static void add_plans(gt_contest *contest, const json_t *trial) {
     json_t *cluster = json_object_get(trial, "cluster"),
            *candidate = json_object_get(trial, "candidate"),
-           *plans = json_object_get(trial, "result");
+           *plans = json_object_get(trial, "result"), *nodes = gt_nodes_of(cluster, candidate);
     const char *name = gt_framework_name((gt_framework)gt_field(cluster, "framework"));
     bool launches = json_is_true(json_object_get(cluster, "launches"));
     note_error(cluster, trial);
     for (size_t i = json_array_size(plans); i-- > 0;) {
         json_t *plan = json_array_get(plans, i);
-        json_object_update_new(plan, json_pack("{sO* sO* sO so}", "offer",
-                                               json_object_get(cluster, "offer"), "nodes",
-                                               json_object_get(cluster, "nodes"), "framework",
+        json_object_update_new(plan, json_pack("{sO* sO* sO* sO sO so}", "offer",
+                                               json_object_get(nodes, "offer"), "nodes",
+                                               json_object_get(nodes, "nodes"), "used",
+                                               json_object_get(nodes, "used"), "members",
+                                               json_object_get(nodes, "members"), "framework",
                                                json_object_get(cluster, "framework"), "frameworks",
                                                launches ? json_pack("[s]", name) : json_array()));
-        json_array_append(contest->plans, plan);
+        if (!has_plan(contest->plans, plan))
+            json_array_append(contest->plans, plan);
         json_object_set(candidate, "plan", plan);
     }
 }
@@ -280,12 +407,14 @@ static gt_status hold_contest(planner *p, gt_error *error) {
     trials.heard = count_trial;
     for (int batches = 0; batches < MOST_BATCHES; batches++) {
         json_array_clear(c->batch);
-        if (p->stage == RUNNERS_UP)
+        if (p->stage == RUNNERS_UP) {
             gt_enter_runners_up(c);
-        else
+        } else if (p->stage == COMPARISONS) {
+            gt_enter_wanted(c);
+        } else {
             gt_enter_favourites(c);
-        if (p->stage != RUNNERS_UP)
             gt_enter_challengers(c);
+        }
         if (json_array_size(c->batch) == 0)
             break;
         GT_TRY(gt_trials_run(&trials, c->batch, error));
@@ -342,11 +471,13 @@ static bool leave_frameworks(planner *p) {
         gt_yaml_get(gt_yaml_get(p->request->yaml.root, "workload"), "stack"))
         return false;
     for (size_t i = 0; i < json_array_size(clusters); i++)
-        if (gt_field(json_array_get(clusters, i), "considered") > 0)
+        if (gt_field(json_array_get(clusters, i), "considered") > 0 &&
+            !json_object_get(json_array_get(clusters, i), "only_shares"))
             return false;
     for (size_t i = 0; i < json_array_size(clusters); i++) {
         json_t *cluster = json_array_get(clusters, i);
         json_object_del(json_object_get(cluster, "set"), "workload.stack");
+        json_object_del(cluster, "only_shares");
         json_object_update_new(
             cluster, json_pack("{si sb}", "framework", GT_NO_FRAMEWORK, "launches", false));
         for (size_t k = 0; k < i; k++)
@@ -380,7 +511,9 @@ static gt_status answer(planner *p, json_t **document, gt_error *error) {
     }
     if (winner && !request->has_outer_steps)
         GT_TRY(compare_frameworks(p, winner, error));
+    json_t *worth = gt_worth_of_members(request, p->contest.plans);
     *document = gt_plan_document(request, p->contest.clusters, p->contest.plans);
+    json_object_set_new(*document, "worth", worth);
     if (!winner || !request->has_outer_steps)
         return GT_OK;
     json_t *ranked = NULL;

@@ -5,19 +5,32 @@
 #include "base/warn.h"
 #include "record/fields.h"
 #include "record/layout_text.h"
+#include "search/plan_contest.h"
 #include "search/plan_ranking.h"
 
 #include <math.h>
 #include <string.h>
 
-static json_t *answer(const json_t *winner) {
+static double nodes_in(const json_t *list, const char *key) {
+    double nodes = 0;
+    for (size_t i = 0; i < json_array_size(list); i++)
+        nodes += gt_field(json_array_get(list, i), key);
+    return nodes;
+}
+
+static json_t *answer(const gt_plan_request *request, const json_t *winner) {
     const json_t *result = json_object_get(winner, "result");
     gt_standing top = gt_standing_of(result);
-    char where[200], cost[200] = "";
+    double left_out = nodes_in(request->members, "most") - gt_field(result, "nodes");
+    char where[600], cost[200] = "";
     if (json_object_get(winner, "offer"))
-        snprintf(where, sizeof where, "Rent %.0f node%s of %.100s (%s GPUs), and run",
-                 gt_field(winner, "nodes"), gt_field(winner, "nodes") == 1 ? "" : "s",
-                 gt_field_text(winner, "offer"), gt_show_count(gt_field(result, "ranks")).text);
+        snprintf(where, sizeof where, "Rent %s (%s GPUs), and run",
+                 gt_nodes_text(winner, false).text, gt_show_count(gt_field(result, "ranks")).text);
+    else if (left_out > 0)
+        snprintf(where, sizeof where, "Leave %.0f node%s out. On %s (%s GPU%s), run", left_out,
+                 left_out == 1 ? "" : "s", gt_nodes_text(winner, false).text,
+                 gt_show_count(gt_field(result, "ranks")).text,
+                 gt_field(result, "ranks") == 1 ? "" : "s");
     else if (gt_field(result, "ranks") == 1)
         snprintf(where, sizeof where, "On this GPU, run");
     else
@@ -27,7 +40,7 @@ static json_t *answer(const json_t *winner) {
         snprintf(cost, sizeof cost, " and costs %s %.20s", gt_show_estimate(top.cost).text,
                  gt_field_text(result, "currency"));
     const char *framework = gt_field_text(winner, "framework");
-    char text[1000];
+    char text[1500];
     snprintf(text, sizeof text, "%s %s%s%s: %s takes %s%s.", where, gt_layout_text(result).text,
              framework[0] ? " in " : "", framework,
              gt_field_at(result, "job") ? "the job" : "a step",
@@ -54,17 +67,18 @@ static json_t *what_would_do(const gt_goal *goal, const json_t *winner) {
 
 /* What sets another plan apart from the winner, as the subject of a sentence. */
 static json_t *name_beside(const json_t *plan, const json_t *winner) {
-    char nodes[200] = "the same nodes", spares[60] = "", software[60] = "";
+    gt_layout_words nodes = gt_nodes_text(plan, false);
+    char spares[60] = "", software[60] = "";
     double count = gt_field(plan, "result.job.spares");
-    if (json_object_get(plan, "offer"))
-        snprintf(nodes, sizeof nodes, "%.0f nodes of %.100s", gt_field(plan, "nodes"),
-                 gt_field_text(plan, "offer"));
+    bool is_named = json_object_get(plan, "offer") ||
+                    strcmp(nodes.text, gt_nodes_text(winner, false).text) != 0;
     if (count > 0)
         snprintf(spares, sizeof spares, " with %.0f spare%s", count, count == 1 ? "" : "s");
     if (strcmp(gt_field_text(plan, "framework"), gt_field_text(winner, "framework")) != 0)
         snprintf(software, sizeof software, " in %.20s", gt_field_text(plan, "framework"));
-    char text[400];
-    snprintf(text, sizeof text, "%s%s%s", nodes, spares, software);
+    char text[600];
+    snprintf(text, sizeof text, "%s%s%s", is_named ? nodes.text : "the same nodes", spares,
+             software);
     return gt_json_text(text);
 }
 
@@ -157,16 +171,20 @@ static json_t *list_outlooks(const gt_plan_request *request, const json_t *clust
     json_t *list = json_array();
     for (size_t i = 0; i < json_array_size(clusters); i++) {
         const json_t *cluster = json_array_get(clusters, i),
-                     *outlook = json_object_get(cluster, "outlook");
+                     *best = json_array_get(json_object_get(cluster, "candidates"), 0),
+                     *nodes = gt_nodes_of(cluster, best),
+                     *outlook = json_object_get(nodes, "outlook");
+        if (json_object_get(cluster, "member_of") && json_object_get(cluster, "offer") && !best)
+            continue;
         /* The closed form leaves out the outer step, so there it is only a bound. */
         gt_standing standing = gt_standing_of(request->has_outer_steps ? NULL : outlook);
         if (outlook || json_is_true(json_object_get(cluster, "round")))
-            merge_outlook(list, json_pack("{sO* sO* sb so so}", "offer",
-                                          json_object_get(cluster, "offer"), "nodes",
-                                          json_object_get(cluster, "nodes"), "has_layout",
-                                          outlook != NULL, "estimated_time_s",
-                                          gt_json_number(standing.time_s), "estimated_cost",
-                                          gt_json_number(standing.cost)));
+            merge_outlook(list,
+                          json_pack("{sO* sO* sb so so}", "offer", json_object_get(nodes, "offer"),
+                                    "nodes", json_object_get(nodes, "nodes"), "has_layout",
+                                    outlook != NULL, "estimated_time_s",
+                                    gt_json_number(standing.time_s), "estimated_cost",
+                                    gt_json_number(standing.cost)));
     }
     return list;
 }
@@ -189,7 +207,7 @@ static void warn_of_errors(const json_t *clusters, json_t *warnings) {
         }
         char counts[80];
         snprintf(counts, sizeof counts, fewest < most ? "%.0f to %.0f" : "%.0f", fewest, most);
-        if (cause[0] && json_object_get(first, "offer"))
+        if (cause[0] && json_object_get(first, "nodes"))
             gt_warn(warnings, "Plans on %s node%s of %.100s were left out: %s.", counts,
                     most == 1 ? "" : "s", gt_field_text(first, "offer"), cause);
         else if (cause[0])
@@ -201,6 +219,7 @@ static void name_frameworks(json_t *plans) {
     for (size_t i = 0; i < json_array_size(plans); i++) {
         json_t *plan = json_array_get(plans, i);
         gt_framework framework = (gt_framework)gt_field(plan, "framework");
+        json_object_del(plan, "members");
         if (framework == GT_NO_FRAMEWORK)
             json_object_del(plan, "framework");
         else
@@ -234,8 +253,8 @@ json_t *gt_plan_document(const gt_plan_request *request, const json_t *clusters,
     bool short_of_memory = false;
     json_t *document =
         json_pack("{si so ss sO so sI sO so}", "schema", 1, "answer",
-                  winner ? answer(winner) : why_none(request, clusters, &short_of_memory), "goal",
-                  cheapest ? "cheapest" : "fastest", "assumptions", request->assumptions,
+                  winner ? answer(request, winner) : why_none(request, clusters, &short_of_memory),
+                  "goal", cheapest ? "cheapest" : "fastest", "assumptions", request->assumptions,
                   "clusters", list_outlooks(request, clusters), "considered",
                   (json_int_t)considered, "plans", plans, "warnings", json_copy(request->warnings));
     if (short_of_memory)

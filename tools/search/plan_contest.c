@@ -67,16 +67,25 @@ static double doubt_of(const gt_contest *c, const gt_goal *goal, gt_roughness ro
     return events && events->count > 0 ? DOUBT_WITH_EVENTS : DOUBTS[roughness];
 }
 
+json_t *gt_nodes_of(const json_t *cluster, const json_t *candidate) {
+    json_t *taken = json_object_get(candidate, "taken");
+    return taken ? taken : (json_t *)cluster;
+}
+
+static gt_standing per_second(const json_t *outlook, size_t index) {
+    const json_t *each = json_array_get(json_object_get(outlook, "standings"), index);
+    return gt_standing_times((gt_standing){.time_s = fmin(gt_field(each, "time_s"), INFINITY),
+                                           .cost = gt_field(each, "cost")},
+                             1 / gt_field(outlook, "outlook.step_time_s.mean"));
+}
+
 /* The best standing for the goal of a step this long, scaled from those of an outlook. */
 static gt_standing standing_at(const gt_goal *goal, double margin, const json_t *outlook,
                                double step_s) {
-    const json_t *standings = json_object_get(outlook, "standings");
-    double scale = step_s / gt_field(outlook, "outlook.step_time_s.mean");
     gt_standing best;
-    for (size_t i = 0; i == 0 || i < json_array_size(standings); i++) {
-        const json_t *each = json_array_get(standings, i);
-        gt_standing standing = {.time_s = fmin(gt_field(each, "time_s"), INFINITY) * scale * margin,
-                                .cost = gt_field(each, "cost") * scale};
+    for (size_t i = 0; i == 0 || i < json_array_size(json_object_get(outlook, "standings")); i++) {
+        gt_standing standing = gt_standing_times(per_second(outlook, i), step_s);
+        standing.time_s *= margin;
         best = i == 0 || gt_beats(goal, standing, best) ? standing : best;
     }
     return best;
@@ -97,23 +106,26 @@ static double flattery_of(const json_t *cluster, const json_t *pipeline) {
     return least;
 }
 
-double gt_step_ceiling_s(const gt_contest *c, const json_t *cluster, const json_t *outlook,
-                         gt_roughness roughness) {
-    const double SHORTEST_S = 1e-6, LONGEST_S = 1e9;
-    double ceiling_s = 0;
+gt_bars gt_bars_for(const gt_contest *c, const json_t *cluster) {
+    gt_bars bars = {0};
     race r;
     for (int index = 0; index < GT_GOALS; index++) {
         if (!race_at(c, index, &r))
             continue;
-        double margin = least_margin(c, &r.goal, cluster), within_s = SHORTEST_S;
-        for (double beyond_s = LONGEST_S; beyond_s > 1.001 * within_s;) {
-            double middle_s = sqrt(within_s * beyond_s);
-            bool wins = gt_beats(&r.goal, standing_at(&r.goal, margin, outlook, middle_s), r.bar);
-            *(wins ? &within_s : &beyond_s) = middle_s;
-        }
-        ceiling_s = fmax(ceiling_s, within_s / (1 - doubt_of(c, &r.goal, roughness)));
+        gt_bar *bar = &bars.of[bars.count++];
+        *bar = (gt_bar){
+            .goal = r.goal, .standing = r.bar, .margin = least_margin(c, &r.goal, cluster)};
+        for (gt_roughness roughness = 0; roughness < GT_ROUGHNESSES; roughness++)
+            bar->leeway[roughness] =
+                1 / (1 - doubt_of(c, &r.goal, roughness)) / fmin(1, flattery_of(cluster, NULL));
     }
-    return ceiling_s / fmin(1, flattery_of(cluster, NULL));
+    return bars;
+}
+
+void gt_raise_ceilings_of(const gt_bars *bars, const json_t *outlook,
+                          double ceilings_s[GT_ROUGHNESSES]) {
+    for (size_t i = 0; i == 0 || i < json_array_size(json_object_get(outlook, "standings")); i++)
+        gt_raise_ceilings(bars, per_second(outlook, i), ceilings_s);
 }
 
 double gt_least_gpu_s(const gt_contest *c, const json_t *cluster) {
@@ -136,13 +148,13 @@ static gt_standing hope_of(const gt_contest *c, const gt_goal *goal, const json_
                        ? fmin(1, flattery_of(cluster, NULL)) *
                              (1 - doubt_of(c, goal, (gt_roughness)gt_field(candidate, "roughness")))
                        : alike * (1 - doubt_of(c, goal, GT_LONG_STEP));
-    return standing_at(goal, least_margin(c, goal, cluster), cluster,
+    return standing_at(goal, least_margin(c, goal, cluster), gt_nodes_of(cluster, candidate),
                        share * gt_field(candidate, "estimate_s"));
 }
 
 static void enter(gt_contest *c, json_t *cluster, json_t *candidate) {
     json_object_set_new(candidate, "tried", json_true());
-    json_t *set = json_copy(json_object_get(cluster, "set"));
+    json_t *set = json_copy(json_object_get(gt_nodes_of(cluster, candidate), "set"));
     json_object_update(set, json_object_get(candidate, "set"));
     json_object_update(set, c->request->common_set);
     json_array_append_new(c->batch,
@@ -212,7 +224,8 @@ static bool enter_favourite(gt_contest *c) {
                *next = first_untried(json_object_get(cluster, "candidates"));
         if (!next || has_plan_of(c, cluster))
             continue;
-        gt_standing standing = standing_at(&goal, 1, cluster, gt_field(next, "estimate_s"));
+        gt_standing standing =
+            standing_at(&goal, 1, gt_nodes_of(cluster, next), gt_field(next, "estimate_s"));
         if (!chosen || gt_beats(&goal, standing, bar)) {
             bar = standing;
             chosen = next;
@@ -279,25 +292,36 @@ void gt_enter_challengers(gt_contest *c) {
     }
 }
 
-bool gt_has_leader(const gt_contest *c, const json_t *cluster) {
+void gt_enter_wanted(gt_contest *c) {
+    for (size_t i = 0; i < json_array_size(c->clusters); i++) {
+        json_t *cluster = json_array_get(c->clusters, i),
+               *next = first_untried(json_object_get(cluster, "candidates"));
+        if (json_object_del(cluster, "wanted") == 0 && next)
+            enter(c, cluster, next);
+    }
+}
+
+json_t *gt_leader_in(const gt_contest *c, const json_t *cluster) {
     const json_t *candidates = json_object_get(cluster, "candidates");
     for (size_t i = 0; json_array_size(c->plans) > 0 && i < json_array_size(candidates); i++)
         if (json_object_get(json_array_get(candidates, i), "plan") == json_array_get(c->plans, 0))
-            return true;
-    return false;
+            return json_array_get(candidates, i);
+    return NULL;
 }
 
 void gt_enter_runners_up(gt_contest *c) {
     for (size_t i = 0; json_array_size(c->plans) > 0 && i < json_array_size(c->clusters); i++) {
         json_t *cluster = json_array_get(c->clusters, i),
                *candidates = json_object_get(cluster, "candidates"), *shown = json_object();
-        bool leads = gt_has_leader(c, cluster);
-        for (int pass = 0; leads && pass < 2; pass++) {
+        const json_t *leader = gt_leader_in(c, cluster);
+        for (int pass = 0; leader && pass < 2; pass++) {
             for (size_t k = 0;
                  k < json_array_size(candidates) && json_object_size(shown) <= RUNNERS_UP; k++) {
                 json_t *candidate = json_array_get(candidates, k);
                 const char *family = gt_field_text(candidate, "family");
                 if (json_object_get(shown, family) ||
+                    !json_equal(gt_field_at(gt_nodes_of(cluster, candidate), "set"),
+                                gt_field_at(gt_nodes_of(cluster, leader), "set")) ||
                     (pass == 0 ? !json_object_get(candidate, "plan")
                                : !!json_object_get(candidate, "tried")))
                     continue;

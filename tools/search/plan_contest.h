@@ -5,13 +5,11 @@
 #include "search/goal.h"
 #include "search/layouts.h"
 
-/* What is asked for, and up to two kinds of advice. */
-enum { GT_GOALS = 3 };
-
 typedef struct gt_contest {
     const gt_plan_request *request;
     /* The request's, each with what its search found: "candidates", and the "outlook" and the
-     * "standings" of the first, one for each number of spares. A simulation adds "plan" to its
+     * "standings" of the first, one for each number of spares. A candidate whose nodes the search
+     * chose has those in its "taken", as gt_taken_nodes gives it. A simulation adds "plan" to its
      * candidate. */
     json_t *clusters;
     json_t *batch; /* for the evaluator, each with its "set", "cluster" and "candidate" */
@@ -23,16 +21,21 @@ typedef struct gt_contest {
  * no plan yet, and the second those that could change the answer. */
 void gt_enter_favourites(gt_contest *contest);
 void gt_enter_challengers(gt_contest *contest);
+/* Enters the best of each cluster that is "wanted" for comparison. */
+void gt_enter_wanted(gt_contest *contest);
 /* Enters the best of other families on the leader's cluster, to show why those lose. */
 void gt_enter_runners_up(gt_contest *contest);
 
-bool gt_has_leader(const gt_contest *contest, const json_t *cluster);
+/* The cluster's candidate that leads the contest, or NULL. */
+json_t *gt_leader_in(const gt_contest *contest, const json_t *cluster);
+/* What has the "set" and the "standings" of the candidate's nodes. */
+json_t *gt_nodes_of(const json_t *cluster, const json_t *candidate);
 
-/* No layout of this cluster and of this roughness could change the answer, if the closed form
- * gives its step longer than this. `outlook` has the "outlook" and "standings" of any step there.
- */
-double gt_step_ceiling_s(const gt_contest *contest, const json_t *cluster, const json_t *outlook,
-                         gt_roughness roughness);
+/* What a layout of this cluster must beat to change the answer. */
+gt_bars gt_bars_for(const gt_contest *contest, const json_t *cluster);
+/* As gt_raise_ceilings, with any of the "standings" that go with an "outlook". */
+void gt_raise_ceilings_of(const gt_bars *bars, const json_t *outlook,
+                          double ceilings_s[GT_ROUGHNESSES]);
 /* A bound on a step's time times its ranks, from the round counts of the cluster's offer; or NAN.
  */
 double gt_least_gpu_s(const gt_contest *contest, const json_t *cluster);

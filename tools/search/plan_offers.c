@@ -4,6 +4,7 @@
 #include "base/suggest.h"
 #include "record/fields.h"
 #include "scenario/sections.h"
+#include "scenario/used_nodes.h"
 
 #include <string.h>
 
@@ -55,32 +56,86 @@ static bool uses_job_key(gt_budget job, const gt_yaml_node *map, const char *key
     return !gt_budget_key_unused(&job, offer.is_spot, key);
 }
 
-/* A key such as `restart` may be there for the failures of another offer alone. */
-static void drop_others_job_keys(const gt_plan_request *request, const gt_yaml_node *offer,
-                                 json_t *set) {
+static gt_budget stated_job(const gt_plan_request *request) {
     const gt_yaml_node *map = gt_yaml_get(request->yaml.root, "job");
     gt_budget job = {0};
     for (const gt_yaml_node *key = map ? map->first : NULL; key && key->key; key = key->next)
         gt_options_set(gt_budget_options, key->key, key->text, &job, NULL);
+    return job;
+}
+
+/* A key such as `restart` may be there for the failures of another offer alone. */
+static void drop_others_job_keys(const gt_plan_request *request, const int64_t *counts,
+                                 json_t *set) {
+    const gt_yaml_node *map = gt_yaml_get(request->yaml.root, "job");
+    gt_budget job = stated_job(request);
     for (const gt_yaml_node *key = map ? map->first : NULL; key && key->key; key = key->next) {
-        bool is_used = false;
-        for (const gt_yaml_node *any = request->settings.offers->first; any; any = any->next)
+        bool is_used = false, is_used_here = false;
+        const int64_t *count = counts;
+        for (const gt_yaml_node *any = request->settings.offers->first; any;
+             any = any->next, count++) {
             is_used |= uses_job_key(job, any, key->key);
+            is_used_here |= *count > 0 && uses_job_key(job, any, key->key);
+        }
         char path[80];
         snprintf(path, sizeof path, "job.%.60s", key->key);
-        if (is_used && !uses_job_key(job, offer, key->key))
+        if (is_used && !is_used_here)
             json_object_set_new(set, path, json_null());
     }
 }
 
-json_t *gt_offer_set(const gt_plan_request *request, const gt_yaml_node *offer, int64_t count) {
-    json_t *group = gt_yaml_to_json(offer);
-    json_t *mtbf = json_incref(json_object_get(group, "node_mtbf"));
-    for (const gt_option *row = gt_offer_options; row->name; row++)
-        json_object_del(group, row->name);
-    json_object_set_new(group, "count", json_integer(count));
-    json_t *set = json_pack("{s[o] so*}", "cluster.nodes", group, "job.node_mtbf", mtbf);
-    drop_others_job_keys(request, offer, set);
+void gt_set_mean_mtbf(const gt_plan_request *request, const int64_t counts[GT_MAX_OFFERS],
+                      json_t *set) {
+    double usual_s = stated_job(request).node_mtbf_s, nodes = 0, failures_per_s = 0;
+    const gt_yaml_node *stated = NULL;
+    int used = 0;
+    for (gt_yaml_node *map = request->settings.offers->first; map; map = map->next, counts++) {
+        gt_offer offer;
+        if (*counts == 0 || gt_read_offer(map, &offer, NULL) != GT_OK)
+            continue;
+        double mtbf_s = offer.node_mtbf_s > 0 ? offer.node_mtbf_s : usual_s;
+        stated = offer.node_mtbf_s > 0 ? gt_yaml_get(map, "node_mtbf") : stated;
+        failures_per_s += mtbf_s > 0 ? (double)*counts / mtbf_s : 0;
+        nodes += (double)*counts;
+        used++;
+    }
+    json_object_del(set, "job.node_mtbf");
+    if (stated)
+        json_object_set_new(set, "job.node_mtbf",
+                            used == 1 ? gt_yaml_to_json(stated)
+                                      : json_sprintf("%.0fs", nodes / failures_per_s));
+}
+
+bool gt_lists_every_offer(const gt_plan_request *request) {
+    const gt_yaml_node *network =
+        gt_yaml_get(gt_yaml_get(request->yaml.root, "cluster"), "network");
+    return gt_same_name(text_of(network, "topology"), "sites");
+}
+
+json_t *gt_offers_set(const gt_plan_request *request, const int64_t counts[GT_MAX_OFFERS]) {
+    json_t *groups = json_array(), *used = json_array();
+    const int64_t *count = counts;
+    int nodes = 0;
+    bool leaves_out = false;
+    for (const gt_yaml_node *offer = request->settings.offers->first; offer;
+         offer = offer->next, count++) {
+        if (*count == 0 && !gt_lists_every_offer(request))
+            continue;
+        json_t *group = gt_yaml_to_json(offer);
+        for (const gt_option *row = gt_offer_options; row->name; row++)
+            json_object_del(group, row->name);
+        json_object_set_new(group, "count", json_integer(*count > 0 ? *count : 1));
+        json_array_append_new(groups, group);
+        if (*count > 0)
+            gt_append_node_range(used, (gt_node_range){.first = nodes, .count = (int)*count});
+        leaves_out |= *count == 0;
+        nodes += *count > 0 ? (int)*count : 1;
+    }
+    json_t *set =
+        json_pack("{so sO*}", "cluster.nodes", groups, "cluster.use", leaves_out ? used : NULL);
+    json_decref(used);
+    gt_set_mean_mtbf(request, counts, set);
+    drop_others_job_keys(request, counts, set);
     return set;
 }
 

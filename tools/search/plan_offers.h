@@ -6,8 +6,14 @@
 
 /* A new string that no other offer has. */
 json_t *gt_offer_name(const gt_plan_request *request, const gt_yaml_node *offer);
-/* A new object of the changes that put this many of the offer's nodes in place of the cluster's. */
-json_t *gt_offer_set(const gt_plan_request *request, const gt_yaml_node *offer, int64_t count);
+/* A new object of the changes that put so many nodes of each offer, in turn, in place of the
+ * cluster's. An offer with a count of 0 is listed only if gt_lists_every_offer, and is not used. */
+json_t *gt_offers_set(const gt_plan_request *request, const int64_t counts[GT_MAX_OFFERS]);
+/* Links between sites name them all. */
+bool gt_lists_every_offer(const gt_plan_request *request);
+/* Gives such a set the mean time between a node's failures, for these counts. */
+void gt_set_mean_mtbf(const gt_plan_request *request, const int64_t counts[GT_MAX_OFFERS],
+                      json_t *set);
 /* Whether the network calibration of `base`, which has the offer's nodes, was measured on them. */
 bool gt_calibration_is_of(const gt_plan_request *request, const gt_yaml_node *offer,
                           const gt_scenario *base);

@@ -63,8 +63,12 @@ static void judge(const gt_goal *goal, json_t *plan, const json_t *winner) {
     bool same_offer = strcmp(gt_field_text(plan, "offer"), gt_field_text(winner, "offer")) == 0;
     bool same_software =
         json_equal(json_object_get(plan, "framework"), json_object_get(winner, "framework"));
+    bool is_mixed = json_array_size(json_object_get(plan, "used")) > 1 ||
+                    json_array_size(json_object_get(winner, "used")) > 1;
     bool errs_alike =
-        same_software && json_equal(json_object_get(plan, "gpu"), json_object_get(winner, "gpu"));
+        same_software &&
+        (!is_mixed || json_equal(gt_field_at(plan, "members"), gt_field_at(winner, "members"))) &&
+        json_equal(json_object_get(plan, "gpu"), json_object_get(winner, "gpu"));
     double behind = gt_goal_score(goal, own) / gt_goal_score(goal, top) - 1;
     json_object_set_new(plan, "meets", json_boolean(meets));
     json_object_set_new(plan, "headroom_bytes",
@@ -98,7 +102,8 @@ static void judge(const gt_goal *goal, json_t *plan, const json_t *winner) {
 static bool same_axes(const json_t *a, const json_t *b) {
     static const char *const SIZES[] = {"result.ranks", "result.parallel.tp", "result.parallel.pp",
                                         "result.parallel.cp", "result.parallel.ep"};
-    bool same = gt_same_line(a, b);
+    bool same =
+        gt_same_line(a, b) && json_equal(gt_field_at(a, "members"), gt_field_at(b, "members"));
     for (size_t i = 0; i < sizeof SIZES / sizeof SIZES[0]; i++)
         same &= gt_field(a, SIZES[i]) == gt_field(b, SIZES[i]);
     return same;

@@ -5,6 +5,7 @@
 #include "scenario/language_model.h"
 #include "scenario/parallel.h"
 #include "scenario/sections.h"
+#include "scenario/unequal.h"
 #include "scenario/variant.h"
 #include "search/convergence.h"
 
@@ -68,11 +69,12 @@ static gt_status read_fixed_keys(gt_plan_request *request, gt_error *error) {
     gt_strategy strategy = {.stage = 3};
     if (map)
         GT_TRY(gt_read_section(
-            NULL, map, &(gt_section){"parallel", {{gt_parallel_options, &layout}}, "layers"},
-            error));
-    if (gt_yaml_get(map, "layers"))
-        return GT_FAIL_IN(error, gt_place_of(map, "layers"),
-                          "plan splits the layers itself; leave this out");
+            NULL, map,
+            &(gt_section){"parallel", {{gt_parallel_options, &layout}}, GT_PARALLEL_LISTS}, error));
+    for (const gt_yaml_node *key = map ? map->first : NULL; key; key = key->next)
+        if (gt_word_in(GT_PARALLEL_LISTS, key->key))
+            return GT_FAIL_IN(error, key->at, "plan splits the %s itself; leave this out",
+                              strcmp(key->key, "batches") == 0 ? "batch" : "layers");
     GT_TRY(read_key(request, "workload", gt_workload_options, "batch", &workload, error));
     GT_TRY(read_key(request, "workload", gt_workload_options, "global_batch", &workload, error));
     const char *const KEYS[] = {"recompute", "recompute_layers", "recompute_modules", "cuda_graphs",
@@ -189,6 +191,7 @@ gt_status gt_plan_request_read(gt_plan_request *request, const gt_scenario_sourc
                                  .common_set = json_object(),
                                  .outer_set = json_object(),
                                  .clusters = json_array(),
+                                 .members = json_array(),
                                  .assumptions = json_pack("{s[]}", "offers"),
                                  .files = json_object(),
                                  .warnings = json_array()};
@@ -203,6 +206,7 @@ void gt_plan_request_free(gt_plan_request *request) {
     json_decref(request->common_set);
     json_decref(request->outer_set);
     json_decref(request->clusters);
+    json_decref(request->members);
     json_decref(request->assumptions);
     json_decref(request->files);
     json_decref(request->warnings);

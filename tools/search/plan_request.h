@@ -27,8 +27,13 @@ typedef struct gt_plan_request {
     bool has_outer_steps;
     /* Each count of each offer with each framework: [{"set": {...}, "offer": its name, "nodes": N,
      * "framework": a gt_framework, "launches": whether export takes the job, "round": whether the
-     * count is tried first}]. Without offers there is neither a name nor a count. */
+     * count is tried first}]. Without offers there is neither a name nor a count. One whose
+     * search chooses the nodes has "member_of" as gt_node_rules do, and no count. "members" has a
+     * bit for each that takes part. */
     json_t *clusters;
+    /* The offers that combine, or the kinds of node in the scenario's own cluster: [{"name",
+     * "least" and "most" nodes, "price"}]. */
+    json_t *members;
     json_t *assumptions; /* as in the answer */
     json_t *files;       /* that the scenario names, as gt_scenario_files gives them */
     json_t *warnings;
