@@ -144,5 +144,6 @@ void gt_estimate_step(const gt_costing *c, gt_step_estimate *estimate) {
         gt_copies_tied_weight(model, layout)
             ? gt_transfer_s(c, stages - 1, gt_layer_at(model, model->count - 1)->tied.bytes.reduced)
             : 0;
-    estimate->seconds = pipeline_s(c, estimate->stages) + around_passes_s(c, estimate->stages);
+    estimate->around_s = around_passes_s(c, estimate->stages);
+    estimate->seconds = pipeline_s(c, estimate->stages) + estimate->around_s;
 }

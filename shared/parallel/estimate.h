@@ -20,7 +20,8 @@ typedef struct gt_chunk_estimate {
 
 typedef struct gt_step_estimate {
     double seconds;
-    double swap_s; /* of a tied weight's gradient, between the first stage and the last */
+    double around_s; /* of those, what goes to the collectives and the update, once a step */
+    double swap_s;   /* of a tied weight's gradient, between the first stage and the last */
     gt_stage_estimate stages[GT_MAX_CHUNKS];
     gt_chunk_estimate chunks[GT_MAX_CHUNKS];
 } gt_step_estimate;

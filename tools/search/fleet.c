@@ -81,6 +81,7 @@ static void fill_rental(const gt_layout_search *asked, const tally *sum, gt_rent
     *rental = (gt_rental){.nodes = sum->nodes,
                           .ranks = sum->ranks,
                           .per_second = {.time_s = time_s, .cost = time_s * sum->price / 3600},
+                          .own_best_s = INFINITY,
                           .best_s = INFINITY};
     if (asked->node_rules && asked->bars.count > 0)
         gt_raise_ceilings(&asked->bars, rental->per_second, rental->ceilings_s);

@@ -10,7 +10,8 @@ typedef struct gt_rental {
     int nodes, ranks;
     gt_standing per_second; /* of a step */
     double ceilings_s[GT_ROUGHNESSES];
-    double best_s; /* of the search so far: on these nodes, or one as good on others */
+    /* The search's: its best step on these nodes, and that or one as good as its best on others. */
+    double own_best_s, best_s;
     int best_revision, listed;
 } gt_rental;
 
@@ -22,6 +23,9 @@ typedef struct gt_arrangement {
     gt_stage_place *places; /* [stages] */
     double *ranks_of_gpu;   /* [gpu_kinds] as at a speed of 1; a stage has its slowest's */
     bool has_like_stages;
+    /* The search's: by how many times whole layers miss a balance here, for one inner part. */
+    double imbalance;
+    uint64_t imbalance_of;
     struct gt_arrangement *next;
 } gt_arrangement;
 

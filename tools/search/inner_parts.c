@@ -37,7 +37,9 @@ void gt_append_candidate(gt_searcher *s, gt_layout_candidates *list, gt_layout_c
 double gt_best_step_s(const gt_searcher *s, gt_rental *rental) {
     if (rental->best_revision != s->best_revision) {
         rental->best_s =
-            fmin(rental->best_s, gt_longest_step_s(&s->goal, rental->per_second, s->best));
+            fmin(rental->own_best_s,
+                 isinf(s->best.time_s) ? INFINITY
+                                       : gt_longest_step_s(&s->goal, rental->per_second, s->best));
         rental->best_revision = s->best_revision;
     }
     return rental->best_s;
@@ -45,6 +47,14 @@ double gt_best_step_s(const gt_searcher *s, gt_rental *rental) {
 
 double gt_longest_kept_s(const gt_searcher *s, gt_rental *rental, gt_roughness roughness) {
     return fmin(s->asked->kept * gt_best_step_s(s, rental), rental->ceilings_s[roughness]);
+}
+
+double gt_family_bar_s(const gt_searcher *s, const gt_layout *layout) {
+    const struct gt_family_best *own = s->families;
+    while (own < s->families + GT_MOST_FAMILIES - 1 &&
+           (!layout || own->family != gt_family_of(layout)))
+        own++;
+    return own->seconds > 0 ? own->seconds : INFINITY;
 }
 
 double gt_room_bytes(const gt_searcher *s, double memory_bytes) {

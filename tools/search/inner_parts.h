@@ -7,7 +7,12 @@
 #include "search/fleet.h"
 #include "search/split.h"
 
-enum { GT_MOST_BATCHES = 256, GT_MOST_SAVINGS = 24, GT_SETTLED_LAYOUTS = 4096 };
+enum {
+    GT_MOST_BATCHES = 256,
+    GT_MOST_SAVINGS = 24,
+    GT_SETTLED_LAYOUTS = 1 << 14,
+    GT_MOST_FAMILIES = 6
+};
 
 /* The closed form's memory may be this much too high. */
 static const double GT_MEMORY_SLACK = 1.06;
@@ -85,7 +90,13 @@ typedef struct gt_searcher {
     gt_layout_candidates inner, trial, kept;
     gt_goal goal;      /* by which candidates on different nodes compare */
     gt_standing best;  /* of those that fit */
+    bool has_best;     /* until then `best` is only a hope */
     int best_revision; /* counts the changes of that */
+    /* With `one_a_family`: the best families that fit, best first. A step of 0 is none. */
+    struct gt_family_best {
+        uint64_t family;
+        double seconds;
+    } families[GT_MOST_FAMILIES];
     double least_bytes, considered;
     bool short_of_memory;
 } gt_searcher;
@@ -127,6 +138,15 @@ double gt_least_step_s(gt_searcher *s, const gt_job_shape *shape);
 /* The longest step on these nodes that would be the best so far, and that would be kept. */
 double gt_best_step_s(const gt_searcher *s, gt_rental *rental);
 double gt_longest_kept_s(const gt_searcher *s, gt_rental *rental, gt_roughness roughness);
+/* Layouts of one family have the same axes. */
+static inline uint64_t gt_family_of(const gt_layout *layout) {
+    return (uint64_t)(layout->tp << 48 | layout->pp << 32 | layout->cp << 17 | layout->ep << 1 |
+                      (layout->batches != NULL));
+}
+
+/* With `one_a_family`, what a layout must beat to be listed; otherwise INFINITY. `layout` may be
+ * NULL for any. */
+double gt_family_bar_s(const gt_searcher *s, const gt_layout *layout);
 /* Tensors may take this much of a GPU with so much memory, by the closed form. */
 double gt_room_bytes(const gt_searcher *s, double memory_bytes);
 /* While the host's speed is only assumed, offloading must be so much faster to be chosen. */

@@ -10,7 +10,6 @@
 
 enum {
     MOST_CANDIDATES = 96,
-    MOST_FAMILIES = 6,
     MOST_PER_FAMILY = 16,
     MOST_PER_RENTAL = 6, /* where the search weighs the cost of each count of nodes */
     MOST_PLAYED = 600
@@ -96,10 +95,8 @@ static json_t *nodes_of(const gt_cluster *cluster, const gt_arrangement *on) {
     return ranges;
 }
 
-/* Layouts of one family have the same axes. */
 static json_t *family_of(const gt_layout *layout) {
-    return json_sprintf("%d %d %d %d%s", (int)layout->tp, (int)layout->pp, (int)layout->cp,
-                        (int)layout->ep, layout->batches ? " shares" : "");
+    return json_sprintf("%llx", (unsigned long long)gt_family_of(layout));
 }
 
 static json_t *describe(const gt_searcher *s, const gt_layout_candidate *c) {
@@ -127,14 +124,16 @@ json_t *gt_list_candidates(gt_searcher *s) {
     gt_heap line = {0};
     for (gt_layout_candidate *c = s->kept.items; c < s->kept.items + s->kept.count; c++)
         gt_heap_put(&line, &c->place, c->key);
-    size_t most = asked->one_a_family ? MOST_FAMILIES : MOST_CANDIDATES;
+    size_t most = asked->one_a_family ? GT_MOST_FAMILIES : MOST_CANDIDATES;
     bool leader_offloads = true, weighs_cost = s->goal.cheapest || s->goal.budget > 0;
     int played = 0;
     for (gt_heap_node *next;
          json_array_size(list) < most && (next = gt_heap_take(&line, INFINITY));) {
         gt_layout_candidate *c = GT_OWNER(next, gt_layout_candidate, place);
         gt_rental *rental = c->on->rental;
-        if (c->seconds > gt_longest_kept_s(s, rental, c->roughness) ||
+        bool is_best = c->certainty == GT_FITTING && json_array_size(list) == 0;
+        if (c->seconds > (is_best ? rental->ceilings_s[c->roughness]
+                                  : gt_longest_kept_s(s, rental, c->roughness)) ||
             (gt_handicap(s, c->shape.layout.offload) > 1 && !leader_offloads) ||
             (weighs_cost && rental->listed == MOST_PER_RENTAL))
             continue;

@@ -20,16 +20,28 @@
 
 enum { FEW_MICRO_BATCHES = 32, MOST_CHUNKS_A_STAGE = 16, MOST_PASSES = 1 << 18 };
 
+/* Of a step. */
+static const double NEGLIGIBLE = 0.004;
+
 typedef gt_searcher search;
 typedef gt_layout_candidate candidate;
 
 /* For bounds, which leave out the parts of a step that the closed form gets wrong. */
-static double longest_on(const search *s, gt_rental *rental) {
-    return gt_longest_kept_s(s, rental, GT_SHORT_STEP);
+static double longest_kept_s(const search *s) {
+    return fmin(gt_longest_kept_s(s, s->fleet.ideal.rental, GT_SHORT_STEP),
+                gt_family_bar_s(s, NULL));
 }
 
-static double longest_kept_s(const search *s) {
-    return longest_on(s, s->fleet.ideal.rental);
+static double longest_for(const search *s, const candidate *c, gt_rental *rental,
+                          gt_roughness roughness) {
+    double longest_s = gt_longest_kept_s(s, rental, roughness);
+    return s->asked->one_a_family ? fmin(longest_s, gt_family_bar_s(s, &c->shape.layout))
+                                  : longest_s;
+}
+
+static double longest_bound_s(const search *s, const candidate *c, gt_rental *rental) {
+    return longest_for(s, c, rental,
+                       c->micro_batches > FEW_MICRO_BATCHES ? GT_LONG_STEP : GT_SHORT_STEP);
 }
 
 static bool is_offered(const search *s, gt_job_shape shape, int64_t micro_batches) {
@@ -53,7 +65,7 @@ static bool saves_nothing_inside(const gt_job_shape *shape) {
 }
 
 /* What is known of a layout. Only one that is OFFLOADABLE can gain by more on the host. */
-typedef enum verdict { NOT_OFFERED, FINISHED, OFFLOADABLE } verdict;
+typedef enum verdict { FINISHED, OFFLOADABLE } verdict;
 
 /* Notes how near it comes to fitting. False if the host is too small. */
 static bool note_memory(search *s, const gt_arrangement *on) {
@@ -67,19 +79,13 @@ static bool note_memory(search *s, const gt_arrangement *on) {
     return true;
 }
 
-/* `*may_hold` becomes true unless it is known not to fit. */
-static verdict try_layout(search *s, candidate *c, bool *may_hold) {
+/* `*copies_may_help` becomes true unless more copies of the state would fit no better, and could
+ * not save enough of the time for its collectives. */
+static verdict try_layout(search *s, candidate *c, bool *copies_may_help) {
     const gt_layout *layout = &c->shape.layout;
     gt_split *split = &s->split;
-    const char *key;
-    if (!is_offered(s, c->shape, c->micro_batches) ||
-        gt_savings_fault(&s->base->workload, layout, c->micro_batches, &key))
-        return NOT_OFFERED;
     s->considered++;
-    c->roughness = c->micro_batches > FEW_MICRO_BATCHES      ? GT_LONG_STEP
-                   : gt_schedule_of(layout)->splits_backward ? GT_SHORT_SPLIT_STEP
-                                                             : GT_SHORT_STEP;
-    double longest_s = gt_longest_kept_s(s, c->on->rental, c->roughness);
+    double longest_s = longest_for(s, c, c->on->rental, c->roughness);
     /* What it would take if memory were no concern. */
     double free_s = (double)c->micro_batches * gt_open_split(s, c);
     bool surely_fits = false;
@@ -87,18 +93,21 @@ static verdict try_layout(search *s, candidate *c, bool *may_hold) {
         (layout->pp > 1 ? gt_split_by_speed : gt_split_evenly)(split);
         if (!note_memory(s, c->on))
             return FINISHED;
+        double seconds = split->estimate.seconds, around_s = split->estimate.around_s;
         bool is_open = c->shape.recompute_layers == GT_OPEN;
-        free_s = split->is_cramped || is_open ? free_s : split->estimate.seconds;
+        free_s = split->is_cramped || is_open ? free_s : seconds;
         surely_fits =
             !split->is_cramped && split->fullness * GT_MEMORY_SLACK * GT_MEMORY_SLACK <= 1;
-        *may_hold |= split->fullness <= 1;
-        if (is_open && (split->estimate.seconds > longest_s || !gt_recomputes_some(s)))
+        *copies_may_help |= split->fullness <= 1 &&
+                            (layout->zero > 1 || s->fixed->shard != GT_OPEN ||
+                             (seconds - around_s <= longest_s && around_s > NEGLIGIBLE * seconds));
+        if (is_open && (seconds > longest_s || !gt_recomputes_some(s)))
             return FINISHED;
-        gt_set_estimate(s, c, split->estimate.seconds);
+        gt_set_estimate(s, c, seconds);
         if (c->seconds <= longest_s && split->fullness <= 1)
             gt_append_candidate(s, &s->trial, *c);
     } else {
-        *may_hold = true;
+        *copies_may_help |= layout->zero > 1;
     }
     if (!layout->offload && saves_nothing_inside(&c->shape) && (surely_fits || free_s > longest_s))
         s->settled[settled_key(c) % GT_SETTLED_LAYOUTS] = settled_key(c);
@@ -117,7 +126,7 @@ static bool has_idle_offload(search *s, const gt_job_shape *shape) {
     inner.layout.zero = inner.layout.offload = 0;
     double parts = (double)(layout->pp * (layout->zero > 0 ? layout->shard : 1));
     return gt_most_recomputed(s, inner).state_bytes / parts < 0.05 * s->capacity_bytes &&
-           (s->best_revision > 0 || shape->recompute != s->savings[s->saving_count - 1].recompute ||
+           (s->has_best || shape->recompute != s->savings[s->saving_count - 1].recompute ||
             shape->recompute_layers != 0);
 }
 
@@ -127,59 +136,107 @@ static bool shards_for_nothing(const search *s, const gt_layout *layout) {
            !s->base->workload.language.stack.autocast;
 }
 
-/* Tries each set of what the host may hold, but for those that add to one which is finished. False
- * if none can fit. */
-static bool try_offloading(search *s, candidate *c) {
+/* The inner part in hand, on one selection of nodes. */
+typedef struct outer_search {
+    const gt_job_shape *shape;
+    const double *rates; /* from gt_step_rates */
+    gt_known_layer most, least;
+    unsigned offloads; /* a bit for each set that the framework has with these layers */
+
+    struct promising {
+        const gt_arrangement *on;
+        double work_s, crossing_s; /* bounds: of its passes, and of one chunk's sends */
+        bool is_open;              /* in the loop over copies */
+    } orders[GT_MOST_ORDERS];
+    int order_count;
+} outer_search;
+
+/* Which sets of what the host may hold can run, as far as that has been asked. */
+typedef struct offered_sets {
+    unsigned asked, offered;
+} offered_sets;
+
+static bool offers_set(search *s, const outer_search *o, const candidate *c, offered_sets *sets) {
+    const gt_layout *layout = &c->shape.layout;
+    unsigned bit = 1u << layout->offload;
+    const char *key;
+    if (o->offloads & ~sets->asked & bit &&
+        !(layout->offload == 0 && shards_for_nothing(s, layout)) &&
+        is_offered(s, c->shape, c->micro_batches) && !has_idle_offload(s, &c->shape) &&
+        !gt_savings_fault(&s->base->workload, layout, c->micro_batches, &key))
+        sets->offered |= bit;
+    sets->asked |= bit;
+    return sets->offered & bit;
+}
+
+/* Tries each set of what the host may hold, but for those that add to one which is finished. Gives
+ * whether more copies may help. */
+static bool try_offloading(search *s, const outer_search *o, candidate *c, offered_sets *sets) {
     if (s->settled[settled_key(c) % GT_SETTLED_LAYOUTS] == settled_key(c))
         return true;
-    bool may_hold = false, is_tried = false, finished[GT_OFFLOAD_ALL + 1] = {false};
-    for (int set = 0; set <= GT_OFFLOAD_ALL && !finished[0]; set++) {
+    bool may_help = false, is_tried = false, finished[GT_OFFLOAD_ALL + 1] = {false};
+    for (int set = 0; o->offloads >> set && !finished[0]; set++) {
         for (int bit = 1; bit <= set; bit *= 2)
             finished[set] |= set & bit && finished[set - bit];
         c->shape.layout.offload = set;
-        if (set == 0 && shards_for_nothing(s, &c->shape.layout))
+        if (finished[set] || !offers_set(s, o, c, sets))
             continue;
-        if (finished[set] || !gt_allows(s->fixed->offload, set) ||
-            (set != 0 &&
-             (!is_offered(s, c->shape, c->micro_batches) || has_idle_offload(s, &c->shape))))
-            continue;
-        verdict found = try_layout(s, c, &may_hold);
-        finished[set] = found == FINISHED;
-        is_tried |= found != NOT_OFFERED;
+        finished[set] = try_layout(s, c, &may_help) == FINISHED;
+        is_tried = true;
     }
-    return may_hold || !is_tried;
-}
-
-static void try_sharding(search *s, candidate c) {
-    gt_layout *layout = &c.shape.layout;
-    int64_t data = layout->dp * layout->cp;
-    for (layout->zero = 0; layout->zero <= gt_highest_zero(&s->base->workload, layout);
-         layout->zero++) {
-        for (int64_t copies = 1;
-             gt_allows(s->fixed->zero, layout->zero) &&
-             (copies == 1 || (layout->zero > 0 && copies < data && !layout->island_of));
-             copies = gt_next_divisor(data, copies)) {
-            layout->shard = data / copies;
-            if (gt_shards_nest(layout) &&
-                gt_allows(s->fixed->shard, layout->zero > 0 ? layout->shard : 0) &&
-                !try_offloading(s, &c))
-                break; /* more copies need more memory */
-        }
-    }
+    return may_help || !is_tried;
 }
 
 /* The least bubble, as a share of the stages' work. Among like stages, an uneven split only adds to
  * the sum of both. A slow stage can be given so little that it hardly adds to the bubble. */
-static double bubble_share(const candidate *c) {
+static double bubble_share(const candidate *c, const gt_arrangement *on) {
     const gt_layout *layout = &c->shape.layout;
     return gt_schedule_of(layout)->splits_backward
                ? 0
-               : (c->on->has_like_stages ? 0.9 : 0.5) * (double)(layout->pp - 1) /
+               : (on->has_like_stages ? 0.9 : 0.6) * (double)(layout->pp - 1) /
                      (double)(layout->vpp * c->micro_batches);
 }
 
-/* `work_s` is the bound of the inner part. */
-static void try_schedules(search *s, candidate c, double work_s) {
+/* Opens the orders that are not ruled out with this schedule, and gives how many. */
+static int open_orders(const search *s, outer_search *o, const candidate *c) {
+    double longest_s = longest_bound_s(s, c, o->orders->on->rental);
+    int count = 0;
+    for (struct promising *each = o->orders; each < o->orders + o->order_count; each++)
+        count += each->is_open = each->work_s * (1 + bubble_share(c, each->on)) <= longest_s &&
+                                 each->crossing_s * (double)c->shape.layout.vpp <= longest_s;
+    return count;
+}
+
+static void try_sharding(search *s, outer_search *o, candidate c) {
+    gt_layout *layout = &c.shape.layout;
+    int64_t data = layout->dp * layout->cp;
+    for (layout->zero = 0; layout->zero <= gt_highest_zero(&s->base->workload, layout);
+         layout->zero++) {
+        layout->offload = 0;
+        layout->shard = data;
+        if (!gt_allows(s->fixed->zero, layout->zero) || !gt_suits_tp_overlap(s, layout))
+            continue;
+        int open = open_orders(s, o, &c);
+        for (int64_t copies = 1;
+             open > 0 && (copies == 1 || (layout->zero > 0 && copies < data && !layout->island_of));
+             copies = gt_next_divisor(data, copies)) {
+            offered_sets sets = {0};
+            layout->shard = data / copies;
+            if (!gt_shards_nest(layout) ||
+                !gt_allows(s->fixed->shard, layout->zero > 0 ? layout->shard : 0))
+                continue;
+            for (struct promising *each = o->orders; each < o->orders + o->order_count; each++) {
+                c.on = each->on;
+                if (each->is_open && !(each->is_open = try_offloading(s, o, &c, &sets)))
+                    open--;
+            }
+            if (copies == 1 && sets.offered == 0 && sets.asked != 0)
+                break; /* no framework has only hybrid sharding */
+        }
+    }
+}
+
+static void try_schedules(search *s, outer_search *o, candidate c) {
     gt_layout *layout = &c.shape.layout;
     const gt_fixed_keys *fixed = s->fixed;
     bool piped = layout->pp > 1;
@@ -192,6 +249,9 @@ static void try_schedules(search *s, candidate c, double work_s) {
                   : schedule != GT_1F1B)
             continue;
         layout->schedule = schedule;
+        c.roughness = c.micro_batches > FEW_MICRO_BATCHES ? GT_LONG_STEP
+                      : row->splits_backward              ? GT_SHORT_SPLIT_STEP
+                                                          : GT_SHORT_STEP;
         const char *key;
         if ((layout->ep_overlap && !gt_can_pair(row)) ||
             (row->mirrored &&
@@ -203,10 +263,8 @@ static void try_schedules(search *s, candidate c, double work_s) {
             int64_t chunks = layout->pp * layout->vpp;
             if ((!piped || gt_allows(fixed->vpp, layout->vpp)) &&
                 chunks <= s->architecture->layers + 2 && chunks <= GT_MAX_CHUNKS &&
-                chunks * c.micro_batches <= MOST_PASSES &&
-                work_s * (1 + bubble_share(&c)) <= longest_on(s, c.on->rental) &&
-                gt_chunks_have_layers(layout, (int)s->architecture->layers, true))
-                try_sharding(s, c);
+                chunks * c.micro_batches <= MOST_PASSES && open_orders(s, o, &c) > 0)
+                try_sharding(s, o, c);
         }
     }
 }
@@ -242,47 +300,91 @@ static double least_slowdown(search *s, const candidate *c, gt_known_layer most,
     return fmin(offloading, 1 + share * (least.least_s / most.least_s - 1));
 }
 
-/* The inner part in hand. */
-typedef struct inner_part {
-    const gt_job_shape *shape;
-    const double *rates; /* from gt_step_rates */
-    gt_known_layer most, least;
-} inner_part;
+/* Bounds what goes between racks or sites in a step: each micro-batch's activations to the next
+ * stage, or the gradients of stages that lie in several. */
+static double crossing_s(const search *s, const candidate *c, double *gradients_s) {
+    const gt_layout *layout = &c->shape.layout;
+    double bytes = 2 *
+                   (double)(c->micro_batches * c->shape.batch * s->base->workload.sequence *
+                            s->architecture->hidden) /
+                   (double)(layout->tp * layout->cp);
+    double least_rate = INFINITY, most_rate = 0;
+    for (int stage = 0; stage < layout->pp; stage++) {
+        const gt_stage_place *place = &c->on->places[stage];
+        least_rate = stage + 1 < layout->pp ? fmin(least_rate, place->next_zone_rate) : least_rate;
+        most_rate = fmax(most_rate, place->zone_rate);
+    }
+    *gradients_s =
+        2 * (double)s->base->workload.profile.parameters / (double)layout->pp / most_rate;
+    return bytes / least_rate;
+}
 
-static void try_selection(search *s, const inner_part *inner, gt_selection *selection,
+/* Whole layers rarely balance. Without regard to memory, this bounds every schedule and sharding.
+ */
+static double imbalance_of(search *s, candidate c, gt_arrangement *on, double least_s) {
+    static const double BETWEEN_SAVINGS = 0.995;
+    uint64_t key = gt_hash_inner_part(&c.shape);
+    if (on->imbalance_of == key)
+        return on->imbalance * BETWEEN_SAVINGS;
+    c.shape.layout.zero = 1;
+    gt_open_split(s, &c);
+    on->imbalance_of = key;
+    return on->imbalance = (double)c.micro_batches * gt_least_period_s(&s->split) / least_s;
+}
+
+static void list_promising(search *s, outer_search *o, candidate c, gt_selection *selection) {
+    double slowdown = least_slowdown(s, &c, o->most, o->least), gradients_s,
+           longest_s = longest_bound_s(s, &c, selection->rental);
+    o->order_count = 0;
+    for (gt_arrangement *on = isinf(slowdown) ? NULL : gt_arrangements_of(&s->fleet, selection); on;
+         on = on->next) {
+        double least_s = gt_least_step_on(s, o->rates, on->ranks_of_gpu, selection->rental->ranks);
+        c.on = on;
+        if (least_s * slowdown > longest_s)
+            continue;
+        struct promising own = {.on = on, .crossing_s = crossing_s(s, &c, &gradients_s)};
+        if (fmax(own.crossing_s, gradients_s) > longest_s)
+            continue;
+        own.work_s =
+            least_s * fmax(slowdown, selection->stages > 1 ? imbalance_of(s, c, on, least_s) : 1);
+        if (own.work_s <= longest_s)
+            o->orders[o->order_count++] = own;
+    }
+}
+
+static void try_selection(search *s, outer_search *o, gt_selection *selection,
                           int64_t micro_batches) {
     gt_rental *rental = selection->rental;
+    double least_s = gt_least_step_on(s, o->rates, selection->ranks_of_gpu, rental->ranks);
     if (!gt_allows(s->fixed->pp, selection->stages) ||
-        gt_least_step_on(s, inner->rates, selection->ranks_of_gpu, rental->ranks) >
-            longest_on(s, rental))
+        least_s > gt_longest_kept_s(s, rental, GT_SHORT_STEP))
         return;
-    candidate c = {.shape = *inner->shape, .micro_batches = micro_batches};
+    candidate c = {.shape = *o->shape, .micro_batches = micro_batches};
     const char *key;
     c.shape.layout.pp = selection->stages;
     c.shape.layout.shard = 0;
-    if (gt_layout_finish(&c.shape.layout, selection->stages * selection->stage_ranks, &key, NULL) !=
-        GT_OK)
+    if (least_s > longest_bound_s(s, &c, rental) ||
+        gt_layout_finish(&c.shape.layout, selection->stages * selection->stage_ranks, &key, NULL) !=
+            GT_OK)
         return;
-    double slowdown = least_slowdown(s, &c, inner->most, inner->least);
-    for (c.on = isinf(slowdown) ? NULL : gt_arrangements_of(&s->fleet, selection); c.on;
-         c.on = c.on->next) {
-        double work_s =
-            slowdown * gt_least_step_on(s, inner->rates, c.on->ranks_of_gpu, rental->ranks);
-        if (work_s <= longest_on(s, rental))
-            try_schedules(s, c, work_s);
-    }
-    /* With no best yet, every selection would be searched in full. */
-    if (s->asked->node_rules)
-        gt_keep_trial(s);
+    list_promising(s, o, c, selection);
+    if (o->order_count > 0)
+        try_schedules(s, o, c);
+    gt_keep_trial(s);
 }
 
 /* From the widest stages down. */
 static void try_outer_parts(search *s, const gt_job_shape *shape) {
     double rates[s->base->cluster.gpu_kinds];
-    inner_part inner = {.shape = shape,
-                        .rates = rates,
-                        .most = gt_least_recomputed(s, *shape),
-                        .least = gt_most_recomputed(s, *shape)};
+    outer_search o = {.shape = shape,
+                      .rates = rates,
+                      .most = gt_least_recomputed(s, *shape),
+                      .least = gt_most_recomputed(s, *shape)};
+    gt_job_shape offloading = *shape;
+    for (int *set = &offloading.layout.offload; *set <= GT_OFFLOAD_ALL; ++*set)
+        o.offloads |= (unsigned)(gt_allows(s->fixed->offload, *set) &&
+                                 gt_launches_layers(s->asked->framework, s->base, &offloading))
+                      << *set;
     gt_step_rates(s, *shape, rates);
     int64_t each = shape->batch * gt_block_count(&s->base->layout),
             turns = s->request->global_batch / each;
@@ -294,7 +396,7 @@ static void try_outer_parts(search *s, const gt_job_shape *shape) {
                                            ? gt_selections_for(&s->fleet, (int)stage_ranks)
                                            : NULL;
              selection; selection = selection->next)
-            try_selection(s, &inner, selection, micro_batches);
+            try_selection(s, &o, selection, micro_batches);
     }
 }
 
@@ -321,7 +423,6 @@ static void try_savings(search *s, gt_job_shape quickest) {
             continue;
         if (gt_least_step_s(s, &shape) <= longest_kept_s(s))
             try_outer_parts(s, &shape);
-        gt_keep_trial(s);
     }
 }
 
@@ -381,6 +482,16 @@ static gt_status list_gpus(search *s, gt_error *error) {
     return GT_OK;
 }
 
+static void try_inner_parts(search *s) {
+    for (const candidate *c = s->inner.items;
+         !s->asked->only_shares && c < s->inner.items + s->inner.count &&
+         c->key <= longest_kept_s(s);
+         c++)
+        try_inner_part(s, &c->shape);
+    if (s->asked->framework == GT_NO_FRAMEWORK)
+        gt_try_shares(s);
+}
+
 static gt_status run(search *s, gt_error *error) {
     GT_TRY(gt_fleet_init(&s->fleet, s->asked, error));
     GT_TRY(list_gpus(s, error));
@@ -392,13 +503,20 @@ static gt_status run(search *s, gt_error *error) {
     }
     gt_list_inner_parts(s);
     gt_sort_candidates(&s->inner);
-    for (const candidate *c = s->inner.items;
-         !s->asked->only_shares && c < s->inner.items + s->inner.count &&
-         c->key <= longest_kept_s(s);
-         c++)
-        try_inner_part(s, &c->shape);
-    if (s->asked->framework == GT_NO_FRAMEWORK)
-        gt_try_shares(s);
+    /* Until there is a best, nothing is ruled out. So a search for the best alone first hopes for
+     * one near the bound, and lowers its hopes only if there is none. */
+    static const double HOPES[] = {1.1, 1.2, 1.35, 1.6, INFINITY};
+    for (size_t i = 0; s->inner.count > 0 && !s->has_best && i < sizeof HOPES / sizeof *HOPES;
+         i++) {
+        if (s->asked->kept > 1 && isfinite(HOPES[i]))
+            continue;
+        s->best =
+            gt_standing_times(s->fleet.ideal.rental->per_second, HOPES[i] * s->inner.items->key);
+        s->best_revision++;
+        s->kept.count = 0;
+        memset(s->settled, 0, sizeof s->settled);
+        try_inner_parts(s);
+    }
     return GT_OK;
 }
 

@@ -8,7 +8,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-enum { FEW_ORDERS = 36, FEW_BLOCKS = 3 };
+enum { FEW_BLOCKS = 3 };
 
 typedef struct ordering {
     gt_fleet *fleet;
@@ -165,15 +165,15 @@ static void add_orders(ordering *o) {
     int slot_count = 0;
     for (int kind = 0; kind < o->kinds; kind++)
         for (int u = 0, taken = 0; u < count; u++)
-            if (o->kind_of[u] == kind && (taken++ == 0 || orders <= FEW_ORDERS))
+            if (o->kind_of[u] == kind && (taken++ == 0 || orders <= GT_MOST_ORDERS))
                 slots[slot_count++] = kind;
-    if (orders <= FEW_ORDERS || o->kinds <= FEW_BLOCKS)
+    if (orders <= GT_MOST_ORDERS || o->kinds <= FEW_BLOCKS)
         add_permutations(o, slots, slot_count);
     else
         add_sorted_orders(o);
 }
 
-const gt_arrangement *gt_arrangements_of(gt_fleet *fleet, gt_selection *selection) {
+gt_arrangement *gt_arrangements_of(gt_fleet *fleet, gt_selection *selection) {
     if (selection->is_arranged)
         return selection->arrangements;
     selection->is_arranged = true;

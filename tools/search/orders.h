@@ -4,7 +4,9 @@
 
 #include "search/fleet.h"
 
+enum { GT_MOST_ORDERS = 36 };
+
 /* The first. None gives its stages the same places as an arrangement of an earlier call. */
-const gt_arrangement *gt_arrangements_of(gt_fleet *fleet, gt_selection *selection);
+gt_arrangement *gt_arrangements_of(gt_fleet *fleet, gt_selection *selection);
 
 #endif

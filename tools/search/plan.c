@@ -23,6 +23,8 @@
 enum { MOST_BATCHES = 100 };
 /* A member that makes the step longer than this, times the winner's, is not looked into. */
 static const double HOPELESS = 2;
+/* A first search, or one for comparison, looks only for layouts that beat its best by this. */
+static const double GOOD_ENOUGH = 0.99;
 
 typedef enum stage { FAVOURITES, CHALLENGERS, COMPARISONS, RUNNERS_UP } stage;
 
@@ -207,7 +209,7 @@ static gt_status search_cluster(const planner *p, const json_t *cluster, gt_know
         .framework = (gt_framework)gt_field(cluster, "framework"),
         .known = known,
         .ceilings_s = {INFINITY, INFINITY, INFINITY},
-        .kept = p->stage == FAVOURITES || p->stage == COMPARISONS ? 1 : GT_NEAR_BEST,
+        .kept = p->stage == FAVOURITES || p->stage == COMPARISONS ? GOOD_ENOUGH : GT_NEAR_BEST,
         .widest = (int64_t)fmax(0, gt_field(cluster, "widest")),
         .one_a_family = p->stage == RUNNERS_UP,
         .only_shares = json_object_get(cluster, "only_shares")};

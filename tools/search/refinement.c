@@ -180,7 +180,7 @@ static void make_it_fit(gt_searcher *s, gt_layout_candidate *c) {
         if (c->shape.layout.batches)
             break;
         find_split(s, c);
-        if (c->seconds > gt_longest_kept_s(s, c->on->rental, c->roughness) && s->asked->kept > 1)
+        if (c->seconds > gt_longest_kept_s(s, c->on->rental, c->roughness))
             break;
     }
     c->certainty = GT_RULED_OUT;
@@ -206,15 +206,34 @@ void gt_sort_candidates(gt_layout_candidates *list) {
         qsort(list->items, list->count, sizeof *list->items, by_key);
 }
 
+static void note_family(gt_searcher *s, const gt_layout_candidate *c) {
+    struct gt_family_best own = {gt_family_of(&c->shape.layout), ranked_s(c)}, *at = s->families;
+    while (at < s->families + GT_MOST_FAMILIES - 1 && at->family != own.family)
+        at++;
+    for (; at > s->families && (at[-1].seconds == 0 || at[-1].seconds > own.seconds); at--)
+        *at = at[-1];
+    *at = own;
+}
+
+/* What the candidate must beat to be the best so far, on any nodes or in its family. */
+static double bar_s(const gt_searcher *s, const gt_layout_candidate *c) {
+    gt_rental *rental = c->on->rental;
+    double longest_s = gt_longest_kept_s(s, rental, c->roughness);
+    return fmin(longest_s, s->asked->one_a_family ? gt_family_bar_s(s, &c->shape.layout)
+                                                  : gt_best_step_s(s, rental));
+}
+
 void gt_keep_trial(gt_searcher *s) {
     gt_sort_candidates(&s->trial);
     for (gt_layout_candidate *c = s->trial.items; c < s->trial.items + s->trial.count; c++) {
         gt_rental *rental = c->on->rental;
-        while (c->certainty < GT_FITTING &&
-               ranked_s(c) < fmin(gt_best_step_s(s, rental), rental->ceilings_s[c->roughness]))
+        while (c->certainty < GT_FITTING && ranked_s(c) < bar_s(s, c))
             gt_refine(s, c);
+        if (c->certainty == GT_FITTING && s->asked->one_a_family && ranked_s(c) < bar_s(s, c))
+            note_family(s, c);
         if (c->certainty == GT_FITTING && ranked_s(c) < gt_best_step_s(s, rental)) {
-            rental->best_s = ranked_s(c);
+            rental->own_best_s = rental->best_s = ranked_s(c);
+            s->has_best = true;
             s->best = gt_standing_times(rental->per_second, rental->best_s);
             rental->best_revision = ++s->best_revision;
         }

@@ -10,6 +10,8 @@ enum { FEW_CHUNKS = 8 };
 
 typedef struct gt_stage_load load;
 
+_Static_assert(GT_LAYER_KINDS <= 32, "gt_split.kinds has a bit for each");
+
 static int layers_of(const gt_split *split) {
     return split->costing.model->count - 2;
 }
@@ -24,18 +26,17 @@ static double seconds_of(const gt_split *split, const gt_layer_cost *cost) {
     return gt_work_s(cost) - cost->hidden_s + cost->update_s / split->costing.micro_batches;
 }
 
-/* `shares` are those of the kinds of layer. */
-static load load_of(const gt_split *split, int stage, const double *shares) {
+static load load_of(const gt_split *split, int stage) {
     const gt_costing *c = &split->costing;
+    const double *shares = split->shares;
     int chunks = (int)(c->layout->pp * c->layout->vpp);
     bool is_last = stage == gt_stage_of_chunk(c->layout, chunks - 1);
     double held = gt_held_micro_batches(c, stage), passing_bytes = 0;
     load own = {.fixed_s =
                     (c->model->pass_idle_s[0] + c->model->pass_idle_s[1]) * (double)c->layout->vpp,
                 .least = (int)fmax(0, (double)c->layout->vpp - (stage == 0) - is_last)};
-    for (int kind = 0; kind < GT_LAYER_KINDS; kind++) {
-        if (shares[kind] == 0)
-            continue;
+    for (unsigned kinds = split->kinds; kinds; kinds &= kinds - 1) {
+        int kind = __builtin_ctz(kinds);
         const gt_layer_cost *cost = gt_cost_of_layer(c, stage, kind);
         double seconds = seconds_of(split, cost), bytes = bytes_of(split, cost, held);
         if (split->asked_recomputed != 0)
@@ -60,17 +61,20 @@ static load load_of(const gt_split *split, int stage, const double *shares) {
 }
 
 double gt_begin_split(gt_split *split) {
-    double shares[GT_LAYER_KINDS] = {0}, places = layers_of(split), speed = 0, least_s = 0;
-    for (int layer = 1; layer <= layers_of(split); layer++)
-        shares[split->costing.model->kind_of[layer]] += 1 / places;
+    double places = layers_of(split), speed = 0, least_s = 0;
+    for (int layer = split->kinds ? 0 : layers_of(split); layer > 0; layer--) {
+        split->shares[split->costing.model->kind_of[layer]] += 1 / places;
+        split->kinds |= 1u << split->costing.model->kind_of[layer];
+    }
     for (int stage = 0; stage < split->layout.pp; stage++) {
         const load *own = &split->loads[stage];
-        split->loads[stage] = load_of(split, stage, shares);
+        split->loads[stage] = load_of(split, stage);
         places += own->fixed_s / own->layer_s;
         speed += 1 / own->layer_s;
         least_s = fmax(least_s, own->fixed_s + own->least * own->layer_s);
     }
-    return fmax(least_s, places / speed);
+    split->even_s = places / speed;
+    return fmax(least_s, split->even_s);
 }
 
 int64_t gt_longest_chunk(const gt_layout *layout, int layers, int stage) {
@@ -130,7 +134,7 @@ void gt_split_evenly(gt_split *split) {
 static double seconds_with(const gt_split *split, int stage, int count) {
     static const double TOO_FULL_S = 1e12;
     const load *own = &split->loads[stage];
-    double room_bytes = fmax(1, split->room_bytes[stage]),
+    double room_bytes = split->room_bytes[stage] > 1 ? split->room_bytes[stage] : 1,
            bytes = own->fixed_bytes + count * own->layer_bytes;
     double recomputed = (double)(split->asked_recomputed * split->layout.vpp);
     if (recomputed < 0)
@@ -160,7 +164,13 @@ static void fill_chunks(gt_split *split, int stage) {
                                                      own[i] ? GT_HEAD_BLOCK : GT_EMBEDDING_BLOCK)) /
                       work->layer_s;
     }
-    for (int left = work->count - work->least; left > 0; left--) {
+    int left = work->count - work->least;
+    if (stage > 0 && stage < layout->pp - 1) { /* nothing sets its chunks apart */
+        for (int i = 0; i < count; i++)
+            split->chunk_layers[own[i]] += (left + i) / count;
+        return;
+    }
+    for (; left > 0; left--) {
         int least = 0;
         for (int i = 1; i < count; i++)
             if ((double)split->chunk_layers[own[i]] + fixed[i] <=
@@ -170,12 +180,24 @@ static void fill_chunks(gt_split *split, int stage) {
     }
 }
 
-void gt_split_by_speed(gt_split *split) {
+/* Fills [pp] with what each stage would take with one layer more. Gives the last that was dealt. */
+static double deal_layers(gt_split *split, double *next_s) {
     int stages = (int)split->layout.pp, left = layers_of(split);
-    double next_s[stages], longest_s = 0;
-    for (int stage = 0; stage < stages; stage++) {
-        left -= split->loads[stage].count = split->loads[stage].least;
-        next_s[stage] = seconds_with(split, stage, split->loads[stage].count + 1);
+    double longest_s = 0;
+    /* The layers that a stage has time for in a perfect balance would come to it anyway. */
+    for (double share = 1; share >= 0 && (share == 1 || left < 0); share--) {
+        left = layers_of(split);
+        longest_s = share * split->even_s;
+        for (int stage = 0; stage < stages; stage++) {
+            load *own = &split->loads[stage];
+            double timely = (longest_s - own->fixed_s) / own->layer_s,
+                   fitting = (split->room_bytes[stage] - own->fixed_bytes) / own->layer_bytes,
+                   count = split->asked_recomputed > 0 ? 0
+                           : timely < fitting          ? timely
+                                                       : fitting;
+            left -= own->count = count > own->least ? (int)count : own->least;
+            next_s[stage] = seconds_with(split, stage, own->count + 1);
+        }
     }
     for (; left > 0; left--) {
         int soonest = 0;
@@ -184,6 +206,19 @@ void gt_split_by_speed(gt_split *split) {
         longest_s = next_s[soonest];
         next_s[soonest] = seconds_with(split, soonest, ++split->loads[soonest].count + 1);
     }
+    return longest_s;
+}
+
+double gt_least_period_s(gt_split *split) {
+    double next_s[split->layout.pp];
+    for (int stage = 0; stage < split->layout.pp; stage++)
+        split->room_bytes[stage] = INFINITY;
+    return deal_layers(split, next_s);
+}
+
+void gt_split_by_speed(gt_split *split) {
+    int stages = (int)split->layout.pp;
+    double next_s[stages], longest_s = deal_layers(split, next_s);
     split->is_cramped = false;
     for (int stage = 0; stage < stages; stage++) {
         const load *own = &split->loads[stage];

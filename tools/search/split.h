@@ -4,7 +4,7 @@
 
 #include "search/playback.h"
 
-/* Fill the first fields, and call gt_begin_split. */
+/* Start from zero. For each layout of one model, fill the first fields and call gt_begin_split. */
 typedef struct gt_split {
     gt_layout layout;   /* its lists point to those below */
     gt_costing costing; /* of that layout */
@@ -24,10 +24,17 @@ typedef struct gt_split {
         double fixed_bytes, layer_bytes, spared_bytes;
         int count, least;
     } loads[GT_MAX_CHUNKS];
+    double even_s; /* what each stage would take, if layers could be cut */
+    /* The model's kinds of layer, as bits, and their shares. They are counted at the first use. */
+    unsigned kinds;
+    double shares[GT_LAYER_KINDS];
 } gt_split;
 
 /* Gives a bound on the slowest stage's time for a micro-batch, whatever the split. */
 double gt_begin_split(gt_split *split);
+
+/* A closer one, for whole layers. It spoils the rooms. */
+double gt_least_period_s(gt_split *split);
 
 /* Each of these fills the lists and the estimate. The first splits as a scenario does by default.
  */
