@@ -71,7 +71,8 @@ static json_t *describe_part(const gt_scenario *scenario, const gt_job_part *par
 }
 
 void gt_add_assignment(const gt_scenario *scenario, const gt_memory_need *need, gt_result *result) {
-    if (is_even(scenario) || scenario->program.roles)
+    bool follows_policy = scenario->controls & GT_CONTROLS_BATCH && !scenario->layout.batches;
+    if (is_even(scenario) || scenario->program.roles || follows_policy)
         return;
     gt_mesh mesh = gt_mesh_of(&scenario->layout);
     json_t *parts = json_array();

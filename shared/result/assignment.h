@@ -5,7 +5,8 @@
 #include "record/result.h"
 #include "runtime/memory.h"
 
-/* Adds the note "assignment", unless all is even or there are over GT_LISTED_PARTS. */
+/* Adds the note "assignment", unless all is even, a policy moves the batches, or there are over
+ * GT_LISTED_PARTS. */
 void gt_add_assignment(const gt_scenario *scenario, const gt_memory_need *need, gt_result *result);
 
 #endif

@@ -171,7 +171,8 @@ static void print_figures(const json_t *summary) {
         "  Traffic      %s per rank and step",
         gt_show_bytes(gt_field(summary, "bytes_sent_per_rank") / gt_field(summary, "steps")).text);
     double ratio = gt_field(summary, "compression_ratio");
-    printf(ratio == 1 || isnan(ratio) ? "\n" : ", gradients compressed %.3g times\n", ratio);
+    printf(fabs(ratio - 1) < 1e-3 || isnan(ratio) ? "\n" : ", gradients compressed %.3g times\n",
+           ratio);
     if (gt_field_at(summary, "staleness"))
         printf("  Staleness    %.2f updates on average, %.0f at most\n",
                gt_field(summary, "staleness.mean"), gt_field(summary, "staleness.max"));
@@ -191,14 +192,16 @@ static void print_cost(const json_t *summary) {
     }
 }
 
-static void print_gains(const json_t *gains) {
+static void print_gains(const char *title, const json_t *gains) {
     if (gains)
-        puts("\nWhat would help most:");
-    for (size_t i = 0; i < json_array_size(gains); i++)
-        if (!isnan(gt_field(json_array_get(gains, i), "gain")))
-            printf("  %+6.1f%% throughput with %s\n",
-                   100 * gt_field(json_array_get(gains, i), "gain"),
-                   gt_field_text(json_array_get(gains, i), "change"));
+        printf("\n%s\n", title);
+    for (size_t i = 0; i < json_array_size(gains); i++) {
+        const json_t *each = json_array_get(gains, i);
+        if (!isnan(gt_field(each, "gain")))
+            printf("  %+6.1f%% throughput with %s%s\n", 100 * gt_field(each, "gain"),
+                   gt_field_text(each, "change"),
+                   json_is_false(gt_field_at(each, "fits")) ? ", which would not fit" : "");
+    }
 }
 
 static void print_training(const json_t *summary) {
@@ -286,7 +289,8 @@ void cli_show_summary(const cli_args *args, const json_t *summary) {
         if (strcmp(gt_field_text(summary, "compressor_speed"), "estimated") == 0)
             puts("The compressor's speed is an estimate for a GPU; `gradtwin bench -o` measures "
                  "it.");
-        print_gains(gt_field_at(summary, "explain"));
+        print_gains("What would help most:", gt_field_at(summary, "explain"));
+        print_gains("What the uneven parts are worth:", gt_field_at(summary, "undone"));
         if (json_array_size(gt_field_at(summary, "decisions")) > 0)
             puts("\nDecisions:");
         cli_print_decisions(gt_field_at(summary, "decisions"), SHOWN_DECISIONS);

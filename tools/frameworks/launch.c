@@ -1,7 +1,9 @@
 /* What the launches of all frameworks share: the job's length, its checkpoints and torchrun. */
 #include "frameworks/launch.h"
 
+#include "base/warn.h"
 #include "formats/builtin.h"
+#include "frameworks/hosts.h"
 #include "record/fields.h"
 
 #include <inttypes.h>
@@ -34,6 +36,8 @@ gt_status gt_launch_add_script(gt_launch *launch, const char *purpose, FILE **st
                 " gives.\n",
                 group->domain_ranks / group->gpus, group->domain_ranks / group->gpus);
     fputs("set -euo pipefail\n\n", *stream);
+    if (gt_order_matters(launch->scenario))
+        gt_write_host_order(*stream, &launch->scenario->cluster);
     return GT_OK;
 }
 
@@ -97,6 +101,14 @@ void gt_launch_begin(gt_launch *launch, const gt_scenario *scenario, const gt_re
 }
 
 gt_status gt_launch_finish(gt_launch *launch, gt_error *error) {
+    FILE *hosts;
+    if (gt_order_matters(launch->scenario)) {
+        GT_TRY(gt_launch_add_file(launch, "hosts.json", &hosts, error));
+        gt_write_hosts(hosts, launch->scenario);
+        gt_warn(launch->notes,
+                "The order of the hosts matters. Start each with NODE set to its "
+                "number in the scenario, or with the NODE_RANK that hosts.json has.");
+    }
     for (gt_launch_file *file = launch->files; file < launch->files + launch->file_count; file++)
         if (fflush(file->stream) != 0)
             return GT_FAIL_MEMORY(error);

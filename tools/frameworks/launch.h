@@ -7,7 +7,7 @@
 
 #include <stdio.h>
 
-enum { GT_LAUNCH_FILES = 7 };
+enum { GT_LAUNCH_FILES = 8 };
 
 typedef struct gt_launch_file {
     const char *name;

@@ -112,9 +112,11 @@ static gt_missing_setting lacks_shape(const gt_scenario *scenario, const gt_job_
     const gt_cluster *cluster = &scenario->cluster;
     for (int g = 0; layout->recomputed && g < cluster->group_count; g++)
         GT_LACKS_IF(layout->tp * layout->cp * layout->dp % cluster->groups[g].gpus != 0 ||
+                        cluster->groups[g].gpus != cluster->groups->gpus ||
                         gt_megatron_is_hybrid(&scenario->workload.language.architecture),
                     "parallel.recompute_layers",
-                    "a count for each stage, unless stages are whole nodes and layers are alike");
+                    "a count for each stage, unless stages are whole nodes of one size, and the "
+                    "layers are alike");
     GT_LACKS_IF(layout->schedule != GT_1F1B && layout->schedule != GT_INTERLEAVED,
                 "parallel.schedule", "this schedule; it has 1f1b and interleaved");
     GT_LACKS_IF(layout->vpp > 1 && micro_batches % layout->pp != 0, "parallel.schedule",

@@ -67,9 +67,24 @@ static void write_precision(FILE *stream, const gt_scenario *scenario) {
             "use-precision-aware-optimizer --exp-avg-dtype fp8 --exp-avg-sq-dtype fp8");
 }
 
-static void write_recomputation(FILE *stream, const gt_language_model *language) {
+/* Each process reads its own arguments, and no other needs to know what it recomputes. */
+static void write_recomputation_by_stage(FILE *stream, const gt_scenario *scenario) {
+    const gt_layout *layout = &scenario->layout;
+    fputs("# The layers that each stage recomputes, in each of its chunks.\nrecomputed=(", stream);
+    for (int stage = 0; stage < layout->pp; stage++)
+        fprintf(stream, "%s%" PRId64, stage > 0 ? " " : "", layout->recomputed[stage]);
+    fprintf(stream,
+            ")\ncount=${recomputed[${NODE_RANK:-${SLURM_NODEID:-0}} / %d]}\n"
+            "((count == 0)) ||\n"
+            "    arguments+=(--recompute-granularity full --recompute-method block "
+            "--recompute-num-layers \"$count\")\n",
+            scenario->cluster.nodes / (int)layout->pp);
+}
+
+static void write_recomputation(FILE *stream, const gt_scenario *scenario) {
+    const gt_language_model *language = &scenario->workload.language;
     const gt_architecture *a = &language->architecture;
-    bool whole = language->recipe.recompute == GT_RECOMPUTE_FULL;
+    bool whole = language->recipe.recompute == GT_RECOMPUTE_FULL && !scenario->layout.recomputed;
     int64_t layers = language->recompute_layers;
     int modules = language->recipe.recompute_modules;
     char names[80];
@@ -86,7 +101,8 @@ static void write_recomputation(FILE *stream, const gt_language_model *language)
     number_if(stream, whole, "recompute-num-layers", layers > 0 ? layers : 1);
 }
 
-static void write_passes(FILE *stream, const gt_language_model *language) {
+static void write_passes(FILE *stream, const gt_scenario *scenario) {
+    const gt_language_model *language = &scenario->workload.language;
     const gt_architecture *a = &language->architecture;
     flag_if(stream, language->recipe.attention == GT_ATTENTION_PLAIN, "attention-backend unfused");
     flag_if(stream, true, "no-create-attention-mask-in-dataloader");
@@ -96,7 +112,7 @@ static void write_passes(FILE *stream, const gt_language_model *language) {
                 "    --cuda-graph-impl transformer_engine\n    --cuda-graph-modules attn%s%s\n",
                 a->recurrence == GT_MAMBA2 ? " mamba" : "",
                 a->experts > 0 ? " moe_router moe_preprocess" : " mlp");
-    write_recomputation(stream, language);
+    write_recomputation(stream, scenario);
 }
 
 static void write_job(FILE *stream, const gt_launch *launch) {
@@ -151,9 +167,12 @@ gt_status gt_write_megatron(gt_launch *launch, gt_error *error) {
     gt_write_megatron_model(stream, scenario);
     write_layout(stream, scenario);
     write_precision(stream, scenario);
-    write_passes(stream, &workload->language);
+    write_passes(stream, scenario);
     write_job(stream, launch);
-    fputs(")\n# Arguments of this script come last, and take the place of the mock data.\n"
+    fputs(")\n", stream);
+    if (scenario->layout.recomputed)
+        write_recomputation_by_stage(stream, scenario);
+    fputs("# Arguments of this script come last, and take the place of the mock data.\n"
           "(($#)) || set -- --mock-data --tokenizer-type NullTokenizer\n\n",
           stream);
     gt_write_torchrun(stream, &scenario->cluster);

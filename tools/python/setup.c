@@ -101,14 +101,16 @@ const char *gt_bridge_describe(gt_bridge *bridge) {
     const struct {
         const char *name;
         bool holds;
-    } flags[] = {{"overlap", strategy->overlap},
-                 {"reduces_each_pass", gt_reduces_each_micro_batch(strategy)},
-                 {"moves_ranks", gt_moves_members(scenario)},
-                 {"leaves_out", leaves_out(scenario)},
-                 {"has_owners", scenario->compression.has_owners},
-                 {"moves_batches", scenario->controls & GT_CONTROLS_BATCH},
-                 {"keeps_memory", keeps_memory(&scenario->compression)},
-                 {"state_is_gradient", scenario->compression.spec.compressor->state_per_value}};
+    } flags[] = {
+        {"overlap", strategy->overlap},
+        {"reduces_each_pass", gt_reduces_each_micro_batch(strategy)},
+        {"moves_ranks", gt_moves_members(scenario)},
+        {"leaves_out", leaves_out(scenario)},
+        {"has_owners", scenario->compression.has_owners},
+        {"moves_batches", scenario->controls & GT_CONTROLS_BATCH && !scenario->layout.batches},
+        {"unequal_batches", scenario->layout.batches},
+        {"keeps_memory", keeps_memory(&scenario->compression)},
+        {"state_is_gradient", scenario->compression.spec.compressor->state_per_value}};
     for (size_t i = 0; i < sizeof flags / sizeof flags[0]; i++)
         json_object_set_new(facts, flags[i].name, json_boolean(flags[i].holds));
     return gt_bridge_text(bridge, facts);

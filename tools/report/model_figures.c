@@ -4,6 +4,7 @@
 #include "base/units.h"
 #include "record/fields.h"
 #include "record/formats.h"
+#include "record/layout_text.h"
 #include "report/chart.h"
 
 #include <math.h>
@@ -153,4 +154,16 @@ void gt_draw_pipeline(FILE *out, const json_t *result) {
                     count < stages ? "A stage idles in the gaps. These are %d of the %.0f stages."
                                    : "A stage idles in the gaps.",
                     count, stages);
+}
+
+void gt_list_assignment(FILE *out, const json_t *summary) {
+    if (json_array_size(gt_field_at(summary, "assignment")) < 2)
+        return;
+    json_t *rows = gt_assignment_rows(summary);
+    gt_html_element(out, "h2", "Which GPU does what");
+    gt_html_words_table(out, rows);
+    gt_html_element(out, "p class=note",
+                    "Nodes are numbered as the scenario lists them, and stand in the order of "
+                    "their ranks. Computing is the share of a step that the passes take.");
+    json_decref(rows);
 }

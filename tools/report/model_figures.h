@@ -6,6 +6,7 @@
 #include <stdio.h>
 
 void gt_draw_memory(FILE *out, const json_t *summary);
+void gt_list_assignment(FILE *out, const json_t *summary);
 /* `result` has the spans of a result folder. */
 void gt_draw_pipeline(FILE *out, const json_t *result);
 

@@ -23,6 +23,8 @@ static void state_answer(FILE *out, const json_t *plan, const json_t *result) {
     gt_html_element(out, "p class=answer", "%s", gt_field_text(plan, "answer"));
     if (gt_field_at(plan, "quicker"))
         gt_html_element(out, "p class=answer", "%s", gt_field_text(plan, "quicker"));
+    if (gt_field_at(plan, "across_sites"))
+        gt_html_element(out, "p class=warning", "%s", gt_field_text(plan, "across_sites"));
     if (gt_field_at(plan, "deadline_risk"))
         gt_html_element(out, "p class=warning", "%s", gt_field_text(plan, "deadline_risk"));
     const char *range =
@@ -51,7 +53,8 @@ static void draw_time_against_cost(FILE *out, const json_t *plan, const json_t *
         .y = {.name = "cost of the job",
               .from_zero = true,
               .unit_name = gt_field_text(result, "currency")}};
-    if (json_array_size(clusters) < 2 || !gt_field_at(result, "job.cost"))
+    if (json_array_size(clusters) < 2 || !gt_field_at(json_array_get(clusters, 0), "offer") ||
+        !gt_field_at(result, "job.cost"))
         return;
     int offers = 0;
     for (size_t i = 0; i < json_array_size(clusters); i++) {
@@ -103,20 +106,21 @@ static void list_plans(FILE *out, const json_t *plans) {
             continue;
         json_object_set_new(offers, offer, json_true());
         json_array_append_new(
-            rows, json_pack("[oosoo]",
-                            offer[0] ? json_sprintf("%.0f × %s", gt_field(plan, "nodes"), offer)
-                                     : json_sprintf("%s GPUs",
-                                                    gt_show_figure(gt_field(result, "ranks")).text),
-                            gt_plan_layout_text(plan, json_array_get(plans, 0)),
-                            isnan(time_s) ? "never" : gt_show_time(time_s).text,
-                            isnan(cost) ? json_string("-")
-                                        : json_sprintf("%s %s", gt_show_estimate(cost).text,
-                                                       gt_field_text(result, "currency")),
-                            json_sprintf("%s%s",
-                                         i == 0                                   ? "the plan"
-                                         : json_is_true(gt_field_at(plan, "tie")) ? "a tie; "
-                                                                                  : "",
-                                         gt_field_text(plan, "why"))));
+            rows,
+            json_pack("[oosoo]",
+                      gt_nodes_text(plan, true).text[0]
+                          ? json_string_nocheck(gt_nodes_text(plan, true).text)
+                          : json_sprintf("%s GPUs", gt_show_figure(gt_field(result, "ranks")).text),
+                      gt_plan_layout_text(plan, json_array_get(plans, 0)),
+                      isnan(time_s) ? "never" : gt_show_time(time_s).text,
+                      isnan(cost) ? json_string("-")
+                                  : json_sprintf("%s %s", gt_show_estimate(cost).text,
+                                                 gt_field_text(result, "currency")),
+                      json_sprintf("%s%s",
+                                   i == 0                                   ? "the plan"
+                                   : json_is_true(gt_field_at(plan, "tie")) ? "a tie; "
+                                                                            : "",
+                                   gt_field_text(plan, "why"))));
     }
     gt_html_element(out, "h2", "The plan and its runners-up");
     gt_html_words_table(out, rows);
@@ -126,6 +130,13 @@ static void list_plans(FILE *out, const json_t *plans) {
         "context, expert and pipeline parallelism; sp is sequence parallelism.");
     json_decref(rows);
     json_decref(offers);
+}
+
+static void list_worth(FILE *out, const json_t *worth) {
+    if (json_array_size(worth) > 0)
+        gt_html_element(out, "h2", "What each group buys");
+    for (size_t i = 0; i < json_array_size(worth); i++)
+        gt_html_element(out, "p", "%s", gt_field_text(json_array_get(worth, i), "sentence"));
 }
 
 static json_t *every(double seconds) {
@@ -221,6 +232,8 @@ void gt_plan_page(FILE *out, const json_t *plan, const json_t *results) {
     if (!result)
         return;
     draw_time_against_cost(out, plan, result);
+    gt_list_assignment(out, result);
+    list_worth(out, gt_field_at(plan, "worth"));
     list_plans(out, plans);
     gt_draw_memory(out, result);
     gt_draw_pipeline(out, json_array_get(results, 0));

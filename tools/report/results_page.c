@@ -230,8 +230,10 @@ void gt_results_page(FILE *out, const json_t *results) {
         (gt_field(json_array_get(results, r), "summary.parallel.pp") > 1
              ? gt_draw_pipeline
              : gt_draw_timeline)(out, json_array_get(results, r));
-    if (alone)
+    if (alone) {
+        gt_list_assignment(out, summary);
         gt_draw_memory(out, summary);
+    }
     gt_draw_step_times(out, results);
     gt_draw_learning(out, results);
     gt_html_element(out, "h2", "Figures");

@@ -1,10 +1,11 @@
-/* Each what-if edits the scenario once it is loaded. */
+/* Each what-if edits the scenario once it is loaded. An undoing changes it before that. */
 #include "search/explain.h"
 
 #include "record/fields.h"
 #include "scenario/sections.h"
 #include "search/goal.h"
 #include "search/trials.h"
+#include "search/undoings.h"
 
 #include <math.h>
 
@@ -107,7 +108,7 @@ static bool is_slow_gpu(const gt_event *event) {
 }
 
 static bool is_slow_link(const gt_event *event) {
-    return gt_effect_of(event) != GT_ON_COMPUTE;
+    return gt_effect_of(event) != GT_ON_COMPUTE && !event->per_rack;
 }
 
 static bool has_event(const gt_scenario *scenario, bool (*matches)(const gt_event *)) {
@@ -141,12 +142,45 @@ static void remove_slow_links(gt_scenario *scenario) {
         scenario->conditions.index.muted[effect] |= effect != GT_ON_COMPUTE;
 }
 
+static bool has_neighbour(const gt_conditions *conditions) {
+    bool found = false;
+    for (int e = 0; e < conditions->event_count; e++)
+        found |= conditions->events[e].per_rack;
+    return found;
+}
+
+static void remove_neighbours(gt_scenario *scenario) {
+    gt_conditions *conditions = &scenario->conditions;
+    for (gt_event *e = conditions->events; e < conditions->events + conditions->event_count; e++) {
+        if (!e->per_rack)
+            continue;
+        e->relative = true;
+        e->value = 1;
+        e->trace.count = 0;
+    }
+}
+
+static void join_sites(gt_scenario *scenario) {
+    gt_network *network = &scenario->cluster.network;
+    network->fabric.wan = (gt_wide_link){.rate = 1e18, .latency_s = network->latency_s};
+    for (int pair = 0; pair < network->fabric.zones * network->fabric.zones; pair++)
+        network->fabric.wide[pair] = network->fabric.wan;
+    retune(scenario);
+}
+
 static void even_out_sequences(gt_scenario *scenario) {
     gt_conditions_even_lengths(&scenario->conditions);
 }
 
 static void even_out_stages(gt_scenario *scenario) {
     scenario->layout.even_stages = true;
+}
+
+static bool has_one_pace(const gt_cluster *cluster) {
+    bool same = true;
+    for (int g = 0; g < cluster->group_count; g++)
+        same &= cluster->groups[g].pace == cluster->groups->pace;
+    return same;
 }
 
 typedef struct what_if {
@@ -165,11 +199,14 @@ static size_t choose_what_ifs(const gt_scenario *scenario, what_if chosen[MOST_W
         {"no stragglers", remove_stragglers, true},
         {"GPUs twice as fast", double_gpu_speed, true},
         {"no time to load data", remove_input, scenario->workload.input_s > 0},
-        {"stages of equal work", even_out_stages, scenario->layout.pp > 1},
+        {"stages of equal work", even_out_stages,
+         scenario->layout.pp > 1 && has_one_pace(&scenario->cluster)},
         {"sequences of equal length", even_out_sequences, gt_lengths_vary(&scenario->conditions)},
         {"no pauses", remove_pauses, has_event(scenario, is_pause)},
         {"no slow GPU", remove_slow_gpus, has_event(scenario, is_slow_gpu)},
-        {"no slow link", remove_slow_links, has_event(scenario, is_slow_link)}};
+        {"no slow link", remove_slow_links, has_event(scenario, is_slow_link)},
+        {"no neighbour on the uplinks", remove_neighbours, has_neighbour(&scenario->conditions)},
+        {"every node at one site", join_sites, scenario->cluster.network.fabric.wide}};
     size_t count = 0;
     for (size_t i = 0; i < sizeof all / sizeof all[0]; i++)
         if (all[i].applies)
@@ -179,13 +216,17 @@ static size_t choose_what_ifs(const gt_scenario *scenario, what_if chosen[MOST_W
 
 static gt_status apply(void *what_ifs, json_t *candidate, gt_scenario *scenario, gt_error *error) {
     (void)error;
-    ((const what_if *)what_ifs)[(int)gt_field(candidate, "what_if")].apply(scenario);
+    if (json_object_get(candidate, "what_if"))
+        ((const what_if *)what_ifs)[(int)gt_field(candidate, "what_if")].apply(scenario);
     return GT_OK;
 }
 
+/* An undoing may leave no valid layout, and is then passed over. */
 static gt_status stop_at_failure(void *context, size_t index, json_t *outcome, gt_error *error) {
     (void)context, (void)index;
-    return gt_outcome_status(outcome, error);
+    return json_object_get(outcome, "sets") && gt_field(outcome, "status") == GT_ERR_INPUT
+               ? GT_OK
+               : gt_outcome_status(outcome, error);
 }
 
 gt_status gt_explain_gains(const gt_scenario_source *source, const gt_scenario *scenario,
@@ -195,9 +236,11 @@ gt_status gt_explain_gains(const gt_scenario_source *source, const gt_scenario *
     if (scenario->program.roles)
         return GT_FAIL(error, GT_ERR_INPUT, "--explain cannot change a program from a file");
     what_if what_ifs[MOST_WHAT_IFS];
-    json_t *tried = json_array(), *gains = json_array();
+    json_t *tried = json_array(), *gains = json_array(), *losses = json_array();
     for (size_t i = 0, count = choose_what_ifs(scenario, what_ifs); i < count; i++)
-        json_array_append_new(tried, json_pack("{si}", "what_if", (int)i));
+        json_array_append_new(
+            tried, json_pack("{si ss}", "what_if", (int)i, "change", what_ifs[i].change));
+    gt_list_undoings(scenario, tried);
     gt_trials trials = {.source = source,
                         .options.numeric = numeric,
                         .context = what_ifs,
@@ -212,15 +255,21 @@ gt_status gt_explain_gains(const gt_scenario_source *source, const gt_scenario *
     gt_rank(&goal, tried, NULL);
     for (size_t i = 0; i < json_array_size(tried); i++) {
         const json_t *each = json_array_get(tried, i);
-        double gain = as_it_is_s / gt_standing_for(&goal, gt_field_at(each, "result")).time_s - 1;
-        json_array_append_new(/* a step that takes no time has nothing to gain */
-                              gains,
-                              json_pack("{ss so sO*}", "change",
-                                        what_ifs[(int)gt_field(each, "what_if")].change, "gain",
-                                        gt_json_number(isnan(gain) ? 0 : gain), "step_time_s",
-                                        gt_field_at(each, "result.step_time_s.mean")));
+        const json_t *result = gt_field_at(each, "result");
+        gt_standing standing = gt_standing_for(&goal, result);
+        double gain = as_it_is_s / standing.time_s - 1;
+        bool undoes = json_object_get(each, "sets");
+        if (result) /* a step that takes no time has nothing to gain */
+            json_array_append_new(undoes ? losses : gains,
+                                  json_pack("{sO so sO* so*}", "change",
+                                            json_object_get(each, "change"), "gain",
+                                            gt_json_number(isnan(gain) ? 0 : gain), "step_time_s",
+                                            gt_field_at(result, "step_time_s.mean"), "fits",
+                                            undoes ? json_boolean(!standing.too_large) : NULL));
     }
-    *fields = json_pack("{so}", "explain", gains);
+    *fields =
+        json_pack("{so sO*}", "explain", gains, "undone", json_array_size(losses) ? losses : NULL);
+    json_decref(losses);
     json_decref(tried);
     return status;
 }

@@ -553,3 +553,21 @@ gt_status gt_find_plans(const gt_planning *planning, json_t **document, gt_error
     json_decref(p.tasks);
     return status;
 }
+
+json_t *gt_plan_again(const gt_planning *planning, const json_t *sets) {
+    gt_scenario_source source = *planning->request->source;
+    gt_plan_request request;
+    gt_error ignored;
+    json_t *document = NULL;
+    source.sets = source.sets ? json_copy(source.sets) : json_array();
+    json_array_extend(source.sets, (json_t *)sets);
+    if (gt_plan_prepare(&request, &source, &ignored) != GT_OK ||
+        gt_find_plans(&(gt_planning){.request = &request, .jobs = planning->jobs}, &document,
+                      &ignored) != GT_OK) {
+        json_decref(document);
+        document = NULL;
+    }
+    gt_plan_request_free(&request);
+    json_decref(source.sets);
+    return document;
+}

@@ -20,4 +20,7 @@ json_t *gt_winning_sets(const gt_plan_request *request, const json_t *plan);
 /* Gives the document of docs/reference/search.md. Its "plans" may be empty. */
 gt_status gt_find_plans(const gt_planning *planning, json_t **document, gt_error *error);
 
+/* That document for the same question with further changes; NULL if there is none. */
+json_t *gt_plan_again(const gt_planning *planning, const json_t *sets);
+
 #endif

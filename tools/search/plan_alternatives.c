@@ -4,6 +4,7 @@
 #include "formats/reader.h"
 #include "record/fields.h"
 #include "record/layout_text.h"
+#include "search/plan_across.h"
 
 #include <math.h>
 
@@ -23,21 +24,9 @@ static const alternative ALTERNATIVES[] = {
 
 /* The best plan with these further changes, which are released; NULL if there is none. */
 static json_t *plan_with(const gt_planning *planning, json_t *sets) {
-    gt_scenario_source source = *planning->request->source;
-    gt_plan_request request;
-    gt_planning other = *planning;
-    gt_error ignored;
-    json_t *document = NULL, *found = NULL;
-    other.request = &request;
-    other.progress = NULL;
-    source.sets = source.sets ? json_copy(source.sets) : json_array();
-    json_array_extend(source.sets, sets);
-    if (gt_plan_prepare(&request, &source, &ignored) == GT_OK &&
-        gt_find_plans(&other, &document, &ignored) == GT_OK)
-        found = json_pack("{sO sO sO}", "sets", sets, "answer", gt_field_at(document, "answer"),
-                          "plan", json_array_get(gt_field_at(document, "plans"), 0));
-    gt_plan_request_free(&request);
-    json_decref(source.sets);
+    json_t *document = gt_plan_again(planning, sets);
+    json_t *found = json_pack("{sO sO sO}", "sets", sets, "answer", gt_field_at(document, "answer"),
+                              "plan", json_array_get(gt_field_at(document, "plans"), 0));
     json_decref(document);
     json_decref(sets);
     return found;
@@ -92,6 +81,7 @@ static json_t *list_alternatives(const gt_planning *planning) {
 
 gt_status gt_answer_plan(const gt_planning *planning, json_t **document, gt_error *error) {
     GT_TRY(gt_find_plans(planning, document, error));
+    gt_plan_across_sites(planning, document);
     if (json_is_true(gt_field_at(*document, "short_of_memory")))
         json_object_set_new(*document, "alternatives", list_alternatives(planning));
     return GT_OK;

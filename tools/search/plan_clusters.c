@@ -295,7 +295,7 @@ static bool describe_offers(const void *extra_sets, listing *l) {
     for (const gt_yaml_node *map = request->settings.offers->first; map;
          map = map->next, number++) {
         bool is_member = number < GT_MOST_MEMBERS && l->members >> number & 1;
-        if (is_member || gt_lists_every_offer(request))
+        if (is_member || gt_has_sites(request))
             json_array_append_new(l->member_of, json_integer(is_member ? number : 0));
         if (!is_member)
             continue;
@@ -303,7 +303,7 @@ static bool describe_offers(const void *extra_sets, listing *l) {
             (int64_t)gt_field(json_array_get(request->members, (size_t)number), "most");
         json_object_update(l->extra_set, json_array_get(extra_sets, (size_t)number));
         const char *own = gt_yaml_get(map, "site") ? gt_yaml_get(map, "site")->text : site;
-        are_joined &= !site || strcmp(site, own) == 0 || gt_lists_every_offer(request);
+        are_joined &= !site || strcmp(site, own) == 0 || gt_has_sites(request);
         site = own;
     }
     json_object_update_new(l->extra_set, gt_offers_set(request, counts));

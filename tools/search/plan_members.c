@@ -166,7 +166,7 @@ json_t *gt_taken_nodes(const gt_plan_request *request, const json_t *cluster,
     set_use(set, use, listed->nodes);
     bool has_offers = request->settings.offers;
     /* Events and links name the nodes as they were listed for the search. */
-    if (has_offers && (gt_lists_every_offer(request) || gt_yaml_get(request->yaml.root, "events")))
+    if (has_offers && (gt_has_sites(request) || gt_yaml_get(request->yaml.root, "events")))
         gt_set_mean_mtbf(request, counts, set);
     else if (has_offers)
         list_rented(request, counts, listed, member_of, ranges, set);

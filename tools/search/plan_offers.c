@@ -106,7 +106,7 @@ void gt_set_mean_mtbf(const gt_plan_request *request, const int64_t counts[GT_MA
                                       : json_sprintf("%.0fs", nodes / failures_per_s));
 }
 
-bool gt_lists_every_offer(const gt_plan_request *request) {
+bool gt_has_sites(const gt_plan_request *request) {
     const gt_yaml_node *network =
         gt_yaml_get(gt_yaml_get(request->yaml.root, "cluster"), "network");
     return gt_same_name(text_of(network, "topology"), "sites");
@@ -119,7 +119,7 @@ json_t *gt_offers_set(const gt_plan_request *request, const int64_t counts[GT_MA
     bool leaves_out = false;
     for (const gt_yaml_node *offer = request->settings.offers->first; offer;
          offer = offer->next, count++) {
-        if (*count == 0 && !gt_lists_every_offer(request))
+        if (*count == 0 && !gt_has_sites(request))
             continue;
         json_t *group = gt_yaml_to_json(offer);
         for (const gt_option *row = gt_offer_options; row->name; row++)

@@ -7,10 +7,11 @@
 /* A new string that no other offer has. */
 json_t *gt_offer_name(const gt_plan_request *request, const gt_yaml_node *offer);
 /* A new object of the changes that put so many nodes of each offer, in turn, in place of the
- * cluster's. An offer with a count of 0 is listed only if gt_lists_every_offer, and is not used. */
+ * cluster's. An offer with a count of 0 is not used. It is listed only where the network has
+ * sites, since its links name them all. */
 json_t *gt_offers_set(const gt_plan_request *request, const int64_t counts[GT_MAX_OFFERS]);
-/* Links between sites name them all. */
-bool gt_lists_every_offer(const gt_plan_request *request);
+/* Whether the topology is one of sites. */
+bool gt_has_sites(const gt_plan_request *request);
 /* Gives such a set the mean time between a node's failures, for these counts. */
 void gt_set_mean_mtbf(const gt_plan_request *request, const int64_t counts[GT_MAX_OFFERS],
                       json_t *set);

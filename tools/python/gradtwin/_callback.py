@@ -38,6 +38,12 @@ class TrainerCallback(transformers.TrainerCallback):  # type: ignore[misc]
         with contextlib.closing(Bridge(scenario, changes)) as bridge:
             facts = bridge.facts
         self._has_islands = facts["outer"] is not None
+        if facts["unequal_batches"]:
+            raise InputError(
+                "the Trainer gives every rank one batch size, and parallel.batches differ; "
+                "use attach in a loop of your own",
+                os.fspath(scenario),
+            )
         for argument, key, planned in (
             ("per_device_train_batch_size", "workload.batch", facts["batch"]),
             ("gradient_accumulation_steps", "strategy.accumulate", facts["accumulate"]),

@@ -27,6 +27,7 @@ class FsdpJob(ReducingJob):
         facts = self._bridge.facts
         self._bridge.lay_out([(1, self._values_of(unit)) for unit in self._reduced])
         self._copy = self._network.group(self._ranks_of_copy())
+        self._weight: float = self._turn().weight  # of this rank's share of the batch
         self._passes = 0  # in this step
         self._pass_reduces = False
         if len(units) > 1 and any(unit.reshards for unit in units[1:]) != (facts["zero"] == 3):
@@ -62,6 +63,10 @@ class FsdpJob(ReducingJob):
         if facts["moves_batches"]:
             raise self._mismatch(
                 "attach cannot change a rank's batch, as this scenario's policies do"
+            )
+        if facts["unequal_batches"] and self._hybrid:
+            raise self._mismatch(
+                "unequal batches need one copy over all the ranks; leave out shard"
             )
         check_covered(self._model, self._units)
         for unit in self._units:
@@ -167,6 +172,8 @@ class FsdpJob(ReducingJob):
             self._begin_pass()
         plain = self._bridge.facts["scenario"]["compressor"]["kind"] == "none"
         values = gradient if plain and gradient.dtype == torch.bfloat16 else gradient.float()
+        if self._weight != 1:
+            values.mul_(self._weight)
         bucket = self._reduced.index(unit)
         self._streams.call("exchange", bucket, 1, values.data_ptr(), values.element_size())
         return values, self._streams.finish()
