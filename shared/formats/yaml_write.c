@@ -20,6 +20,22 @@ static void write_scalar(FILE *stream, const char *text) {
     json_decref(quoted);
 }
 
+static bool is_list_of_scalars(const gt_yaml_node *node) {
+    const gt_yaml_node *item = node->first;
+    while (item && item->kind == GT_YAML_SCALAR)
+        item = item->next;
+    return node->kind == GT_YAML_LIST && !item;
+}
+
+static void write_row(FILE *stream, const gt_yaml_node *list) {
+    fputc('[', stream);
+    for (const gt_yaml_node *item = list->first; item; item = item->next) {
+        write_scalar(stream, item->text);
+        fputs(item->next ? ", " : "", stream);
+    }
+    fputc(']', stream);
+}
+
 /* The cursor is already at column `indent` when `continues` is set. */
 static void write_block(FILE *stream, const gt_yaml_node *parent, int indent, bool continues) {
     for (const gt_yaml_node *node = parent->first; node; node = node->next, continues = false) {
@@ -27,7 +43,7 @@ static void write_block(FILE *stream, const gt_yaml_node *parent, int indent, bo
         if (parent->kind == GT_YAML_MAP)
             write_scalar(stream, node->key);
         fputc(parent->kind == GT_YAML_MAP ? ':' : '-', stream);
-        if (node->first) {
+        if (node->first && !is_list_of_scalars(node)) {
             fputc(parent->kind == GT_YAML_MAP ? '\n' : ' ', stream);
             write_block(stream, node, indent + 2, parent->kind == GT_YAML_LIST);
             continue;
@@ -35,8 +51,10 @@ static void write_block(FILE *stream, const gt_yaml_node *parent, int indent, bo
         fputc(' ', stream);
         if (node->kind == GT_YAML_SCALAR)
             write_scalar(stream, node->text);
+        else if (node->kind == GT_YAML_MAP)
+            fputs("{}", stream);
         else
-            fputs(node->kind == GT_YAML_MAP ? "{}" : "[]", stream);
+            write_row(stream, node);
         fputc('\n', stream);
     }
 }

@@ -69,9 +69,19 @@ static void finish_stage(const gt_costing *c, int stage, int first_kind, gt_stag
     bool offloads = layout->offload & GT_OFFLOAD_ACTIVATIONS;
     own->peak_bytes = cost->state_bytes + cost->passing_bytes + (offloads ? 0 : saved_bytes);
     own->host_bytes = cost->host_bytes + (offloads ? saved_bytes : 0);
+    own->transfer_s = gt_handover_s(c, stage);
+}
+
+double gt_handover_s(const gt_costing *c, int stage) {
+    const gt_layout *layout = c->layout;
     double bytes = c->model->activation_bytes / (c->model->scatters_sends ? (double)layout->tp : 1);
     bool goes_round = layout->vpp > 1 && !gt_schedule_of(layout)->turns_back;
-    own->transfer_s = stage + 1 < layout->pp || goes_round ? gt_transfer_s(c, stage, bytes) : 0;
+    return stage + 1 < layout->pp || goes_round ? gt_transfer_s(c, stage, bytes) : 0;
+}
+
+/* Under 1F1B a stage's next pass follows a round trip to its neighbour. */
+bool gt_waits_for_handovers(const gt_costing *c) {
+    return !c->model->overlaps_sends || gt_schedule_of(c->layout)->warm_up == 1;
 }
 
 static double busy_s(const gt_stage_estimate *stage) {
@@ -96,8 +106,7 @@ static double pipeline_s(const gt_costing *c, const gt_stage_estimate *stages) {
     double deferred_s = weights_s * (schedule->overlaps_steps ? 3 : 2);
     if (schedule->pairs) /* a pair, a whole backward pass, less three of weights */
         deferred_s -= inputs_s;
-    /* Under 1F1B a stage's next pass follows a round trip to its neighbour. */
-    bool waits = !c->model->overlaps_sends || schedule->warm_up == 1;
+    bool waits = gt_waits_for_handovers(c);
     double least_period_s = waits ? (all_busy_s + 2 * v * transfers_s) / p : 0;
     double seconds = work_s - weights_s, before_s = 0;
     for (int k = 0; k < count; k++) {

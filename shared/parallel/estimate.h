@@ -29,6 +29,10 @@ typedef struct gt_step_estimate {
 /* Where the layout lists each stage's recomputed layers, the model's own choice is ignored. */
 void gt_estimate_step(const gt_costing *costing, gt_step_estimate *estimate);
 
+/* What a chunk's activations take to the next stage, and whether the two stand idle meanwhile. */
+double gt_handover_s(const gt_costing *costing, int stage);
+bool gt_waits_for_handovers(const gt_costing *costing);
+
 /* The micro-batches whose activations the stage holds, of each of its layers. */
 double gt_held_micro_batches(const gt_costing *costing, int stage);
 

@@ -112,6 +112,9 @@ typedef struct ranked {
 static int by_goal(const void *a, const void *b, void *goal) {
     const ranked *x = a, *y = b;
     int order = gt_beats(goal, y->standing, x->standing) - gt_beats(goal, x->standing, y->standing);
+    json_int_t first = json_integer_value(json_object_get(x->item, "members")),
+               second = json_integer_value(json_object_get(y->item, "members"));
+    order = order != 0 ? order : (first > second) - (first < second); /* as they are listed */
     return order != 0 ? order : (x->place > y->place) - (x->place < y->place);
 }
 

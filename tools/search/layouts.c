@@ -95,6 +95,8 @@ static verdict try_layout(search *s, candidate *c, bool *copies_may_help) {
             return FINISHED;
         double seconds = split->estimate.seconds, around_s = split->estimate.around_s;
         bool is_open = c->shape.recompute_layers == GT_OPEN;
+        if (gt_may_beat_balance(c))
+            seconds = fmin(seconds, free_s + around_s);
         free_s = split->is_cramped || is_open ? free_s : seconds;
         surely_fits =
             !split->is_cramped && split->fullness * GT_MEMORY_SLACK * GT_MEMORY_SLACK <= 1;

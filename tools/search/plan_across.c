@@ -55,13 +55,11 @@ static json_t *plan_mildest(const gt_planning *planning) {
     for (size_t i = 0; i < (takes_any ? sizeof OUTER_STEPS / sizeof *OUTER_STEPS : 1); i++) {
         json_t *next = plan_islands(planning, &OUTER_STEPS[i]);
         const json_t *result = gt_field_at(winner_of(next), "result");
-        bool is_better =
-            result && (takes_any || gt_field(winner_of(next), "convergence.compute_factor") > 0) &&
-            standing_of(winner_of(next))
-                    .time_s<(1 - WORTH_THE_RISK) * standing_of(winner_of(best)).time_s,
-                            waits = gt_field(result, "parts_s.dp")>
-                        WORTH_THE_RISK *
-                gt_field(result, "step_time_s.mean");
+        double to_beat_s = (1 - WORTH_THE_RISK) * standing_of(winner_of(best)).time_s;
+        bool is_allowed = takes_any || gt_field(winner_of(next), "convergence.compute_factor") > 0;
+        bool is_better = result && is_allowed && standing_of(winner_of(next)).time_s < to_beat_s;
+        bool waits =
+            gt_field(result, "parts_s.dp") > WORTH_THE_RISK * gt_field(result, "step_time_s.mean");
         json_decref(is_better ? best : next);
         best = is_better ? next : best;
         if (!waits)

@@ -93,7 +93,8 @@ static void judge(const gt_goal *goal, json_t *plan, const json_t *winner) {
     json_object_set_new(
         plan, "why",
         isinf(own.time_s) ? json_string("it never ends")
-        : late   ? json_sprintf("%s late", gt_show_time(own.time_s - goal->deadline_s).text)
+        : late ? json_sprintf("%s late", gt_show_time(own.time_s - goal->deadline_s).text)
+        : meets && behind == 0 ? json_string("just as good")
         : !meets ? json_sprintf("%.0f%% over the budget", 100 * (own.cost / goal->budget - 1))
                  : json_sprintf("%.1f%% %s: %s", 100 * behind,
                                 gt_seeks_cheapest(goal, own) ? "dearer" : "slower", cause));

@@ -12,7 +12,7 @@
 
 /* Stages that are alike keep the even split, unless another is so much faster. */
 static const double WORTH_A_LIST = 1.005;
-enum { MOST_TIGHTENINGS = 8 };
+enum { MOST_TIGHTENINGS = 8 + GT_MOST_BARRED };
 
 double gt_open_split(gt_searcher *s, const gt_layout_candidate *c) {
     gt_split *split = &s->split;
@@ -46,6 +46,12 @@ bool gt_recomputes_some(const gt_searcher *s) {
     }
     /* Without any, it may turn out not to fit after all. */
     return !all && (some || s->split.fullness * GT_MEMORY_SLACK * GT_MEMORY_SLACK > 1);
+}
+
+bool gt_may_beat_balance(const gt_layout_candidate *c) {
+    const gt_layout *layout = &c->shape.layout;
+    return !c->on->has_like_stages && layout->pp * layout->vpp <= GT_FEW_CHUNKS &&
+           c->micro_batches <= 4 * layout->pp;
 }
 
 /* Of two that take the same time, the one with less machinery comes first. */
@@ -82,7 +88,8 @@ static void find_split(gt_searcher *s, gt_layout_candidate *c) {
     if (split->layout.pp > 1) {
         gt_split_by_speed(split);
         double uneven_s = played_s(s);
-        if (uneven_s <= GT_NEAR_BEST * gt_longest_kept_s(s, c->on->rental, c->roughness))
+        if (uneven_s <= GT_NEAR_BEST * gt_longest_kept_s(s, c->on->rental, c->roughness) ||
+            (gt_may_beat_balance(c) && isfinite(uneven_s)))
             uneven_s = gt_improve_split(split, &s->playback, uneven_s);
         if (uneven_s * (c->on->has_like_stages ? WORTH_A_LIST : 1) < seconds)
             seconds = uneven_s;
@@ -150,19 +157,21 @@ static bool measure_memory(const gt_searcher *s, const gt_layout_candidate *c,
     return exists;
 }
 
-/* Takes from each stage's room what it is short of. False if none is. */
-static bool tighten(gt_searcher *s, const double *short_bytes) {
+static bool is_short(const double *short_bytes, int64_t stages) {
+    for (int stage = 0; stage < stages; stage++)
+        if (short_bytes[stage] > 0)
+            return true;
+    return false;
+}
+
+/* Takes from each stage's room what it is short of. */
+static void tighten(gt_searcher *s, const double *short_bytes) {
     gt_split *split = &s->split;
-    bool is_short = false;
-    for (int stage = 0; stage < split->layout.pp; stage++) {
-        if (short_bytes[stage] <= 0)
-            continue;
-        split->room_bytes[stage] =
-            split->estimate.stages[stage].peak_bytes -
-            short_bytes[stage] / (1 + s->base->workload.language.stack.reserved_share);
-        is_short = true;
-    }
-    return is_short;
+    for (int stage = 0; stage < split->layout.pp; stage++)
+        if (short_bytes[stage] > 0)
+            split->room_bytes[stage] =
+                split->estimate.stages[stage].peak_bytes -
+                short_bytes[stage] / (1 + s->base->workload.language.stack.reserved_share);
 }
 
 static void make_it_fit(gt_searcher *s, gt_layout_candidate *c) {
@@ -173,12 +182,14 @@ static void make_it_fit(gt_searcher *s, gt_layout_candidate *c) {
         memset(short_bytes, 0, sizeof short_bytes);
         if (!measure_memory(s, c, short_bytes))
             break;
-        if (!tighten(s, short_bytes)) {
+        if (!is_short(short_bytes, c->shape.layout.pp)) {
             c->certainty = GT_FITTING;
             return;
         }
         if (c->shape.layout.batches)
             break;
+        if (!gt_bar_split(&s->split))
+            tighten(s, short_bytes);
         find_split(s, c);
         if (c->seconds > gt_longest_kept_s(s, c->on->rental, c->roughness))
             break;

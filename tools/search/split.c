@@ -1,12 +1,12 @@
 /* Layers are dealt one at a time, each to the stage that is then done soonest. */
 #include "search/split.h"
 
+#include "base/hash.h"
+
 #include <math.h>
 
 /* Of one improvement: the passes that it may play. */
 static const double MOST_PASSES = 150000;
-/* Up to so many chunks, a layer may move between any two. Beyond, it moves between stages. */
-enum { FEW_CHUNKS = 8 };
 
 typedef struct gt_stage_load load;
 
@@ -73,6 +73,7 @@ double gt_begin_split(gt_split *split) {
         speed += 1 / own->layer_s;
         least_s = fmax(least_s, own->fixed_s + own->least * own->layer_s);
     }
+    split->barred_count = 0;
     split->even_s = places / speed;
     return fmax(least_s, split->even_s);
 }
@@ -141,9 +142,9 @@ static double seconds_with(const gt_split *split, int stage, int count) {
         recomputed = bytes > room_bytes ? ceil((bytes - room_bytes) / own->spared_bytes) : 0;
     recomputed = recomputed < count ? recomputed : count;
     bytes -= recomputed * own->spared_bytes;
-    return bytes > room_bytes
-               ? TOO_FULL_S * bytes / room_bytes
-               : own->fixed_s + count * own->layer_s + recomputed * own->recomputing_s;
+    return bytes > room_bytes ? TOO_FULL_S * bytes / room_bytes
+                              : own->fixed_s + own->waiting_s + count * own->layer_s +
+                                    recomputed * own->recomputing_s;
 }
 
 /* Each layer goes to the stage's chunk that has least to do, or of equals to the latest. */
@@ -190,7 +191,7 @@ static double deal_layers(gt_split *split, double *next_s) {
         longest_s = share * split->even_s;
         for (int stage = 0; stage < stages; stage++) {
             load *own = &split->loads[stage];
-            double timely = (longest_s - own->fixed_s) / own->layer_s,
+            double timely = (longest_s - own->fixed_s - own->waiting_s) / own->layer_s,
                    fitting = (split->room_bytes[stage] - own->fixed_bytes) / own->layer_bytes,
                    count = split->asked_recomputed > 0 ? 0
                            : timely < fitting          ? timely
@@ -216,14 +217,30 @@ double gt_least_period_s(gt_split *split) {
     return deal_layers(split, next_s);
 }
 
+/* The stages at both ends of a slow link have that much less time for layers. */
+static void charge_links(gt_split *split) {
+    int stages = (int)split->layout.pp;
+    double before_s = gt_handover_s(&split->costing, stages - 1), least_s = INFINITY;
+    for (int stage = 0; stage < stages; stage++) {
+        double after_s = gt_handover_s(&split->costing, stage);
+        split->loads[stage].waiting_s = (double)split->layout.vpp * fmax(before_s, after_s);
+        least_s = fmin(least_s, split->loads[stage].waiting_s);
+        before_s = after_s;
+    }
+    for (int stage = 0; stage < stages; stage++)
+        split->loads[stage].waiting_s -= least_s;
+}
+
 void gt_split_by_speed(gt_split *split) {
     int stages = (int)split->layout.pp;
+    if (gt_waits_for_handovers(&split->costing))
+        charge_links(split);
     double next_s[stages], longest_s = deal_layers(split, next_s);
     split->is_cramped = false;
     for (int stage = 0; stage < stages; stage++) {
         const load *own = &split->loads[stage];
         split->is_cramped |=
-            own->fixed_s + (own->count + 1) * own->layer_s < longest_s &&
+            own->fixed_s + own->waiting_s + (own->count + 1) * own->layer_s < longest_s &&
             next_s[stage] > longest_s &&
             own->fixed_bytes + (own->count + 1) * own->layer_bytes > split->room_bytes[stage];
         fill_chunks(split, stage);
@@ -236,10 +253,10 @@ void gt_split_by_speed(gt_split *split) {
  */
 static bool move_layer(gt_split *split, int from, int to) {
     int chunks = (int)(split->layout.pp * split->layout.vpp);
-    if (chunks <= FEW_CHUNKS ? split->chunk_layers[from] <= (from > 0 && from < chunks - 1)
-                             : split->loads[from].count == split->loads[from].least)
+    if (chunks <= GT_FEW_CHUNKS ? split->chunk_layers[from] <= (from > 0 && from < chunks - 1)
+                                : split->loads[from].count == split->loads[from].least)
         return false;
-    if (chunks <= FEW_CHUNKS) {
+    if (chunks <= GT_FEW_CHUNKS) {
         split->chunk_layers[from]--;
         split->chunk_layers[to]++;
         return true;
@@ -251,9 +268,30 @@ static bool move_layer(gt_split *split, int from, int to) {
     return true;
 }
 
+static uint64_t hash_of(const gt_layout *layout) {
+    return gt_hash_bytes(1, layout->chunk_layers,
+                         (size_t)(layout->pp * layout->vpp) * sizeof(int64_t));
+}
+
+static bool is_barred(const gt_split *split) {
+    for (int i = 0; i < split->barred_count; i++)
+        if (split->barred[i] == hash_of(&split->layout))
+            return true;
+    return false;
+}
+
+bool gt_bar_split(gt_split *split) {
+    const gt_layout *layout = &split->layout;
+    if (!layout->chunk_layers || layout->vpp == 1 || layout->pp * layout->vpp > GT_FEW_CHUNKS ||
+        split->asked_recomputed < 0 || split->barred_count == GT_MOST_BARRED || is_barred(split))
+        return false;
+    split->barred[split->barred_count++] = hash_of(layout);
+    return true;
+}
+
 double gt_improve_split(gt_split *split, gt_playback *playback, double played_s) {
     int chunks = (int)(split->layout.pp * split->layout.vpp),
-        places = chunks <= FEW_CHUNKS ? chunks : (int)split->layout.pp, moves = places * places;
+        places = chunks <= GT_FEW_CHUNKS ? chunks : (int)split->layout.pp, moves = places * places;
     double limit = playback->passes + MOST_PASSES;
     for (int move = 0, since = 0; since < moves && playback->passes < limit; since++) {
         int from = move / places, to = move % places;
@@ -261,7 +299,8 @@ double gt_improve_split(gt_split *split, gt_playback *playback, double played_s)
         if (from != to && move_layer(split, from, to)) {
             choose_recomputed(split);
             /* The closed form is cheaper, and rules out most moves. */
-            bool may_gain = split->fullness <= 1 && split->estimate.seconds < 1.1 * played_s;
+            bool may_gain = split->fullness <= 1 && !is_barred(split) &&
+                            split->estimate.seconds < 1.1 * played_s;
             double moved_s =
                 may_gain ? gt_play_step(playback, &split->costing, &split->estimate) : INFINITY;
             playback->passes += chunks;

@@ -4,6 +4,10 @@
 
 #include "search/playback.h"
 
+/* Up to so many chunks, a layer may move between any two. Beyond, it moves between stages. */
+enum { GT_FEW_CHUNKS = 8 };
+enum { GT_MOST_BARRED = 4 };
+
 /* Start from zero. For each layout of one model, fill the first fields and call gt_begin_split. */
 typedef struct gt_split {
     gt_layout layout;   /* its lists point to those below */
@@ -15,12 +19,15 @@ typedef struct gt_split {
 
     int64_t chunk_layers[GT_MAX_CHUNKS], recomputed[GT_MAX_CHUNKS];
     gt_step_estimate estimate;
-    double fullness; /* the most that a stage takes of its room */
-    bool is_cramped; /* memory, and not speed, decided where some layer went */
+    double fullness;                 /* the most that a stage takes of its room */
+    bool is_cramped;                 /* memory, and not speed, decided where some layer went */
+    uint64_t barred[GT_MOST_BARRED]; /* hashes of splits that an improvement keeps away from */
+    int barred_count;
 
     /* A stage's time and memory, as straight lines in its count of layers. */
     struct gt_stage_load {
         double fixed_s, layer_s, recomputing_s;
+        double waiting_s; /* for a slow link, beyond what every stage waits */
         double fixed_bytes, layer_bytes, spared_bytes;
         int count, least;
     } loads[GT_MAX_CHUNKS];
@@ -42,6 +49,10 @@ void gt_split_evenly(gt_split *split);
 void gt_split_by_speed(gt_split *split);
 /* Moves layers while that shortens the played step and still fits. Gives that step. */
 double gt_improve_split(gt_split *split, gt_playback *playback, double played_s);
+
+/* For a split that proved too large. The estimate does not tell a stage's chunks apart, so the same
+ * layers may fit in other chunks. False if that is not worth another try. */
+bool gt_bar_split(gt_split *split);
 
 int64_t gt_longest_chunk(const gt_layout *layout, int layers, int stage);
 

@@ -10,6 +10,7 @@ from pathlib import Path
 import collectives
 import lab_meshes
 import lab_runs
+import mixed_gpus
 import stragglers
 import throughput
 from common import ROOT, Bench, UnavailableError
@@ -19,6 +20,7 @@ import traces
 PARTS = {
     "collectives": collectives.compare,
     "stragglers": stragglers.compare,
+    "mixed-gpus": mixed_gpus.compare,
     "throughput": throughput.compare,
     "gpu-traces": traces.compare_public,
     "ddp": traces.compare_ddp,

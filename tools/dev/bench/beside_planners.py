@@ -1,11 +1,13 @@
-"""The CPU time of `plan`, beside that of SimuMax's and Calculon's searches for the same jobs."""
+"""The CPU time of `plan`, beside that of other planners for the same jobs."""
 
 import argparse
 import contextlib
+import itertools
 import json
 import os
 import sys
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
 from harness import ROOT, Json, gradtwin, measure, print_table
@@ -22,6 +24,21 @@ model.configure(
     system_config=config.SystemConfig.init_from_config_file(
         files + "system/b200_bf16_ceperm.json"))
 model.search_best_parallel_strategy(512, 6, 1, 1024, {}, verbose=False)
+"""
+SAILOR_SEARCH = """
+import sys
+import libplanner
+root, model, job, a100, v100 = sys.argv[1:]
+own = root + "/sailor/Planner/"
+planner = libplanner.SailorPlanner(
+    f"{own}sailor_planner/profiles/{model}/",
+    root + "/sailor/providers/multizone_bandwidths_het.json",
+    f"{own}simulations/configs/training_config_{job}.json",
+    own + "llm_info.json",
+    root + "/sailor/providers/gcp/communication_cost.json",
+    True, False, own + "sailor_planner/dummy_quotas_dict.json", "throughput")
+fleet = {"us-central1-a": {"A100-40": int(a100), "V100-16": int(v100)}}
+assert planner.get_sorted_plans(fleet, 0.0, 0.0)
 """
 LLAMA = {
     "cluster": {"nodes": [{"machine": "dgx-b200", "count": 64}]},
@@ -42,13 +59,13 @@ TURING: Json = {
 }
 
 
-def beside(name: str, scenario: Json, checkout: Path, arguments: list[str | Path]) -> list[str]:
-    os.environ["PYTHONPATH"] = str(checkout)
+def beside(name: str, scenario: Json, modules: Path, command: Sequence[object]) -> list[str]:
+    os.environ["PYTHONPATH"] = str(modules)
     # SimuMax's search deletes ./tmp.
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
-        _, peer = measure([sys.executable, *arguments], warnings=False)
+        _, peer = measure([str(word) for word in command], warnings=False)
     ours = gradtwin("plan", scenario)
-    times = [f"{peer.cpu_s:.3g} s", f"{ours.cpu_s:.2g} s", f"{peer.cpu_s / ours.cpu_s:.0f}"]
+    times = [f"{peer.cpu_s:.3g} s", f"{ours.cpu_s:.2g} s", f"{peer.cpu_s / ours.cpu_s:.2g}"]
     return [name, *times, f"{ours.result['considered']:,}"]
 
 
@@ -78,7 +95,29 @@ def beside_calculon(checkout: Path) -> list[list[str]]:
             host["host_memory"] = f"{8 * host_gib}GiB" if host_gib else "1B"
             workload = TURING | {"stack": stack.name}
             scenario = {"cluster": {"nodes": [TURING_NODES | host]}, "workload": workload}
-            rows.append(beside(name, scenario, checkout, [*search, *rest]))
+            rows.append(beside(name, scenario, checkout, [sys.executable, *search, *rest]))
+    return rows
+
+
+def beside_sailor(checkout: Path, python: Path) -> list[list[str]]:
+    """The smallest and the largest of its paper's fleets, in nodes of four GPUs."""
+    rows = []
+    own = checkout / "sailor/Planner"
+    for job, (a100, v100) in itertools.product(("opt_350", "gpt_neo27"), ((32, 96), (128, 384))):
+        given = json.loads((own / f"simulations/configs/training_config_{job}.json").read_text())
+        sizes = {"layers": given["num_layers"], "hidden": given["hidden_size"]}
+        sizes |= {"heads": given["heads"], "vocab": given["vocab_size"], "gated_mlp": False}
+        workload = {"architecture": sizes, "sequence": given["sequence_length"]}
+        workload |= {"global_batch": given["global_batch_size"], "precision": "fp16"}
+        nodes = [
+            {"count": gpus // 4, "gpus": 4, "gpu": gpu, "nic": nic}
+            for gpus, gpu, nic in ((a100, "a100-40gb", "50Gbps"), (v100, "v100", "32Gbps"))
+        ]
+        cluster = {"nodes": nodes, "network": {"transport": "tcp"}}
+        scenario = {"cluster": cluster, "workload": workload | {"stack": "megatron"}}
+        name = f"Sailor: {given['model']} on {a100} A100 and {v100} V100"
+        search = [python, "-c", SAILOR_SEARCH, checkout, given["model"], job, str(a100), str(v100)]
+        rows.append(beside(name, scenario, own / "sailor_planner/cpp_src", search))
     return rows
 
 
@@ -86,14 +125,18 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--simumax", type=Path, help="a checkout of MooreThreads/SimuMax")
     parser.add_argument("--calculon", type=Path, help="a checkout of calculon-ai/calculon")
+    parser.add_argument("--sailor", type=Path, help="eth-easl/sailor, with its libplanner built")
+    parser.add_argument("--sailor-python", type=Path, default=sys.executable, help="built for this")
     arguments = parser.parse_args()
     rows = []
     if arguments.simumax:
         path = arguments.simumax.absolute()
         name = "SimuMax: Llama 3 70B on 512 B200"
-        rows.append(beside(name, LLAMA, path, ["-c", SIMUMAX_SEARCH, path]))
+        rows.append(beside(name, LLAMA, path, [sys.executable, "-c", SIMUMAX_SEARCH, path]))
     if arguments.calculon:
         rows += beside_calculon(arguments.calculon.absolute())
+    if arguments.sailor:
+        rows += beside_sailor(arguments.sailor.absolute(), arguments.sailor_python)
     print_table(["Peer and job", "Its CPU time", "`plan`", "Times faster", "Our layouts"], rows)
     offers = str(ROOT / "scenarios/llama3-70b.yaml")
     for name, changes in (
