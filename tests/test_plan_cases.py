@@ -134,7 +134,8 @@ def test_spot_and_on_demand_nodes_of_one_machine_are_both_named(gradtwin, case):
 
 def test_offers_that_differ_in_little_have_names_of_their_own(gradtwin):
     offers = [H100 | {"count": 1}, H100 | {"count": 2}, H100 | {"count": 2, "price": 25}]
-    plans = plan(gradtwin, merged(JOB, plan={"offers": offers}, **SMALL))["plans"]
+    apart = {"offers": offers, "combine": False}
+    plans = plan(gradtwin, merged(JOB, plan=apart, **SMALL))["plans"]
     names = {"dgx-h100 (offer 1)", "dgx-h100 (offer 2)", "dgx-h100 at 25"}
     assert {entry["offer"] for entry in plans} == names
 

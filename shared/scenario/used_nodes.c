@@ -6,32 +6,55 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Takes 3, 3..7 or 3-7. */
-static bool parse_range(const char *text, gt_node_range *range) {
+/* Takes 3, 3..7 or 3-7, up to a comma or the end. Gives what follows, or NULL. */
+static const char *parse_range(const char *text, gt_node_range *range) {
     char *end;
     long first = strtol(text, &end, 10), last = first;
-    size_t separator = strspn(end, " .-");
     bool has_number = end > text;
-    if (has_number && separator > 0 && (strstr(end, "..") || strchr(end, '-')))
-        last = strtol(end + separator, &end, 10);
-    if (!has_number || *end || first < 0 || last < first || last >= INT32_MAX)
-        return false;
+    end += strspn(end, " ");
+    if (*end == '-' || strncmp(end, "..", 2) == 0)
+        last = strtol(end + strspn(end, ".-"), &end, 10);
+    end += strspn(end, " ");
+    if (!has_number || (*end && *end != ',') || first < 0 || last < first || last >= INT32_MAX)
+        return NULL;
     *range = (gt_node_range){.first = (int)first, .count = (int)(last - first + 1)};
-    return true;
+    return end + (*end == ',');
 }
 
-static gt_status read_range(const gt_yaml_node *item, int nodes, bool *is_used,
-                            gt_node_range *range, gt_error *error) {
-    if (item->kind != GT_YAML_SCALAR || !parse_range(item->text, range))
-        return GT_FAIL_IN(error, item->at,
-                          "use: expected a node or a rising range of them, as in [8..15, 3]");
-    if (range->first + range->count > nodes)
-        return GT_FAIL_IN(error, item->at, "use: the cluster has nodes 0 to %d", nodes - 1);
-    for (int node = range->first; node < range->first + range->count; node++) {
-        if (is_used[node])
-            return GT_FAIL_IN(error, item->at, "use: node %d is there twice", node);
-        is_used[node] = true;
+/* Of all the cluster's nodes, and room for the ranges. */
+typedef struct reading {
+    int nodes, count, room;
+    bool *is_used;
+    gt_node_range *ranges;
+} reading;
+
+static gt_status add_range(reading *r, gt_node_range range, gt_yaml_place at, gt_error *error) {
+    if (range.first + range.count > r->nodes)
+        return GT_FAIL_IN(error, at, "use: the cluster has nodes 0 to %d", r->nodes - 1);
+    for (int node = range.first; node < range.first + range.count; node++) {
+        if (r->is_used[node])
+            return GT_FAIL_IN(error, at, "use: node %d is there twice", node);
+        r->is_used[node] = true;
     }
+    gt_node_range *next = &r->ranges[r->count];
+    if (r->count > 0 && next[-1].first + next[-1].count == range.first)
+        next[-1].count += range.count;
+    else if (r->count < r->room)
+        r->ranges[r->count++] = range;
+    else
+        return GT_FAIL_IN(error, at, "use: expected at most %d ranges", r->room);
+    return GT_OK;
+}
+
+static gt_status read_ranges(reading *r, const gt_yaml_node *item, gt_error *error) {
+    const char *rest = item->kind == GT_YAML_SCALAR ? item->text : "";
+    do {
+        gt_node_range range;
+        if (!(rest = parse_range(rest, &range)))
+            return GT_FAIL_IN(error, item->at,
+                              "use: expected nodes or rising ranges of them, as in [8..15, 3]");
+        GT_TRY(add_range(r, range, item->at, error));
+    } while (*rest);
     return GT_OK;
 }
 
@@ -43,26 +66,22 @@ gt_status gt_read_used_nodes(const gt_yaml_node *map, int nodes, gt_node_range *
     *count = 0;
     if (!list || (list->kind == GT_YAML_SCALAR && gt_same_name(list->text, "all")))
         return GT_OK;
-    bool is_list = list->kind == GT_YAML_LIST;
-    if (is_list && (list->count < 1 || list->count > MOST_RANGES))
-        return GT_FAIL_IN(error, list->at, "use: expected from 1 to %d ranges", MOST_RANGES);
-    bool *is_used = calloc((size_t)nodes, sizeof(bool));
-    gt_node_range *read = *ranges = calloc((size_t)list->count + 1, sizeof *read);
-    gt_status status = is_used && read ? GT_OK : GT_FAIL_MEMORY(error);
-    for (const gt_yaml_node *item = is_list ? list->first : list; status == GT_OK && item;
-         item = is_list ? item->next : NULL) {
-        status = read_range(item, nodes, is_used, &read[*count], error);
-        if (*count > 0 && read[*count - 1].first + read[*count - 1].count == read[*count].first)
-            read[*count - 1].count += read[*count].count;
-        else
-            ++*count;
+    reading r = {.nodes = nodes, .room = nodes < MOST_RANGES ? nodes : MOST_RANGES};
+    r.is_used = calloc((size_t)nodes, sizeof(bool));
+    r.ranges = calloc((size_t)r.room, sizeof *r.ranges);
+    gt_status status = r.is_used && r.ranges ? GT_OK : GT_FAIL_MEMORY(error);
+    bool has_items = list->kind == GT_YAML_LIST && list->first;
+    for (const gt_yaml_node *item = has_items ? list->first : list; status == GT_OK && item;
+         item = has_items ? item->next : NULL)
+        status = read_ranges(&r, item, error);
+    free(r.is_used);
+    if (status != GT_OK || r.ranges->count == nodes) {
+        free(r.ranges);
+        return status;
     }
-    free(is_used);
-    if (status == GT_OK && read->count == nodes) {
-        free(read);
-        *ranges = NULL;
-    }
-    return status;
+    *ranges = r.ranges;
+    *count = r.count;
+    return GT_OK;
 }
 
 void gt_append_node_range(json_t *list, gt_node_range range) {

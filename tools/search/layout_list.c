@@ -99,15 +99,31 @@ static json_t *family_of(const gt_layout *layout) {
     return json_sprintf("%llx", (unsigned long long)gt_family_of(layout));
 }
 
+/* Each chunk's layers, if simulations may try moving them. That leaves recomputation as it is. */
+static json_t *movable_layers(const gt_searcher *s, const gt_layout_candidate *c) {
+    enum { FEW_RANKS = 8 };
+    const gt_layout *layout = &c->shape.layout;
+    if (layout->pp == 1 || layout->pp * layout->vpp > GT_FEW_CHUNKS ||
+        c->on->rental->ranks > FEW_RANKS || c->roughness == GT_LONG_STEP ||
+        c->shape.recompute_layers != 0)
+        return NULL;
+    json_t *list = json_array();
+    for (int chunk = 0; chunk < layout->pp * layout->vpp; chunk++)
+        json_array_append_new(list, json_integer(gt_layers_of_chunk(
+                                        layout, (int)s->architecture->layers, true, chunk)));
+    return list;
+}
+
 static json_t *describe(const gt_searcher *s, const gt_layout_candidate *c) {
     gt_job_shape shape = gt_final_shape(s, c);
     const gt_layout *layout = &shape.layout;
     return json_pack(
-        "{so sf so si si so so*}", "set", set_of(s, &shape), "estimate_s",
+        "{so sf so si si so so* so*}", "set", set_of(s, &shape), "estimate_s",
         c->seconds / gt_handicap(s, layout->offload), "family", family_of(layout), "schedule",
         layout->schedule, "roughness", c->roughness, "pipeline",
         json_sprintf("%d %d %d", layout->schedule, (int)layout->pp, (int)c->micro_batches),
-        "ranges", s->asked->node_rules ? nodes_of(&s->base->cluster, c->on) : NULL);
+        "ranges", s->asked->node_rules ? nodes_of(&s->base->cluster, c->on) : NULL, "movable",
+        movable_layers(s, c));
 }
 
 static bool repeats_another(const json_t *list, const json_t *described) {

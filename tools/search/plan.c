@@ -14,6 +14,7 @@
 #include "search/plan_answer.h"
 #include "search/plan_clusters.h"
 #include "search/plan_members.h"
+#include "search/plan_moves.h"
 #include "search/plan_worth.h"
 
 #include <math.h>
@@ -26,7 +27,7 @@ static const double HOPELESS = 2;
 /* A first search, or one for comparison, looks only for layouts that beat its best by this. */
 static const double GOOD_ENOUGH = 0.99;
 
-typedef enum stage { FAVOURITES, CHALLENGERS, COMPARISONS, RUNNERS_UP } stage;
+typedef enum stage { FAVOURITES, CHALLENGERS, MOVES, COMPARISONS, RUNNERS_UP } stage;
 
 typedef struct planner {
     const gt_planning *planning;
@@ -290,6 +291,8 @@ static bool is_searched(const planner *p, const json_t *cluster) {
     switch (p->stage) {
     case FAVOURITES:
         return json_is_true(json_object_get(cluster, "round"));
+    case MOVES:
+        return false;
     case COMPARISONS:
         return json_object_get(cluster, "wanted");
     case RUNNERS_UP:
@@ -411,6 +414,8 @@ static gt_status hold_contest(planner *p, gt_error *error) {
         json_array_clear(c->batch);
         if (p->stage == RUNNERS_UP) {
             gt_enter_runners_up(c);
+        } else if (p->stage == MOVES) {
+            gt_enter_moves(c);
         } else if (p->stage == COMPARISONS) {
             gt_enter_wanted(c);
         } else {
@@ -421,7 +426,8 @@ static gt_status hold_contest(planner *p, gt_error *error) {
             break;
         GT_TRY(gt_trials_run(&trials, c->batch, error));
         for (size_t i = 0; i < json_array_size(c->batch); i++)
-            add_plans(c, json_array_get(c->batch, i));
+            if (!gt_is_futile_move(c, json_array_get(c->batch, i)))
+                add_plans(c, json_array_get(c->batch, i));
         gt_rank(&goal, c->plans, NULL);
     }
     return GT_OK;

@@ -152,7 +152,7 @@ static gt_standing hope_of(const gt_contest *c, const gt_goal *goal, const json_
                        share * gt_field(candidate, "estimate_s"));
 }
 
-static void enter(gt_contest *c, json_t *cluster, json_t *candidate) {
+void gt_enter(gt_contest *c, json_t *cluster, json_t *candidate) {
     json_object_set_new(candidate, "tried", json_true());
     json_t *set = json_copy(json_object_get(gt_nodes_of(cluster, candidate), "set"));
     json_object_update(set, json_object_get(candidate, "set"));
@@ -233,7 +233,7 @@ static bool enter_favourite(gt_contest *c) {
         }
     }
     if (chosen)
-        enter(c, its_cluster, chosen);
+        gt_enter(c, its_cluster, chosen);
     return chosen;
 }
 
@@ -272,7 +272,7 @@ static bool enter_challenger(gt_contest *c, const race *r) {
         return false;
     json_t *novel = most_novel(c, its_cluster);
     bool has_hope = gt_beats(&r->goal, hope_of(c, &r->goal, its_cluster, novel), r->bar);
-    enter(c, its_cluster, has_hope ? novel : chosen);
+    gt_enter(c, its_cluster, has_hope ? novel : chosen);
     return true;
 }
 
@@ -297,16 +297,20 @@ void gt_enter_wanted(gt_contest *c) {
         json_t *cluster = json_array_get(c->clusters, i),
                *next = first_untried(json_object_get(cluster, "candidates"));
         if (json_object_del(cluster, "wanted") == 0 && next)
-            enter(c, cluster, next);
+            gt_enter(c, cluster, next);
     }
 }
 
-json_t *gt_leader_in(const gt_contest *c, const json_t *cluster) {
+json_t *gt_candidate_of(const json_t *cluster, const json_t *plan) {
     const json_t *candidates = json_object_get(cluster, "candidates");
-    for (size_t i = 0; json_array_size(c->plans) > 0 && i < json_array_size(candidates); i++)
-        if (json_object_get(json_array_get(candidates, i), "plan") == json_array_get(c->plans, 0))
+    for (size_t i = 0; plan && i < json_array_size(candidates); i++)
+        if (json_object_get(json_array_get(candidates, i), "plan") == plan)
             return json_array_get(candidates, i);
     return NULL;
+}
+
+json_t *gt_leader_in(const gt_contest *c, const json_t *cluster) {
+    return gt_candidate_of(cluster, json_array_get(c->plans, 0));
 }
 
 void gt_enter_runners_up(gt_contest *c) {
@@ -327,7 +331,7 @@ void gt_enter_runners_up(gt_contest *c) {
                     continue;
                 json_object_set_new(shown, family, json_true());
                 if (pass == 1)
-                    enter(c, cluster, candidate);
+                    gt_enter(c, cluster, candidate);
             }
         }
         json_decref(shown);

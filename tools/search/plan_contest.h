@@ -43,4 +43,9 @@ double gt_least_gpu_s(const gt_contest *contest, const json_t *cluster);
 /* Whether two clusters or plans have the same offer and framework. */
 bool gt_same_line(const json_t *a, const json_t *b);
 
+/* NULL if none of the cluster's candidates became that plan. */
+json_t *gt_candidate_of(const json_t *cluster, const json_t *plan);
+/* Adds the candidate's simulation to the batch. */
+void gt_enter(gt_contest *contest, json_t *cluster, json_t *candidate);
+
 #endif

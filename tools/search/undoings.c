@@ -19,7 +19,8 @@ static void add(json_t *list, const char *change, json_t *set) {
 static json_t *equal_batches(const gt_scenario *scenario) {
     const gt_layout *layout = &scenario->layout;
     double batch = round((double)gt_turn_samples(layout, 0) / gt_replica_count(layout));
-    return json_pack("{sn sn sI sI}", "parallel.batches", "workload.global_batch", "workload.batch",
+    return json_pack("{sn so* sI sI}", "parallel.batches", "workload.global_batch",
+                     scenario->workload.global_batch > 0 ? json_null() : NULL, "workload.batch",
                      (json_int_t)batch, "strategy.accumulate",
                      (json_int_t)scenario->strategy.accumulate);
 }

@@ -86,7 +86,8 @@ def layouts(scenario: Json, ranks: int) -> Iterator[Json]:
         dp = ranks // (mesh["tp"] * mesh["pp"])
         for batch in [given] if given else divisors(total):
             yield from [mesh | {"batch": batch}] if total % (batch * dp) == 0 else []
-        for samples in divisors(total) if dp == ranks and not given else []:
+        has_shares = dp == ranks and "shard" not in mesh and not given  # as `attach` runs them
+        for samples in divisors(total) if has_shares else []:
             every = splits(samples, [1] * dp) if samples > dp else []
             yield from (mesh | {"batches": each} for each in every if len(set(each)) > 1)
 
