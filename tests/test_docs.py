@@ -104,7 +104,7 @@ def test_links(page):
 )
 def test_the_readme_shows_todays_screen(gradtwin, question):
     screen = gradtwin("plan", *question, timeout=300).stdout
-    assert screen.split("\nOther layouts")[0] in (ROOT / "README.md").read_text()
+    assert re.split("\nOther layouts|\nWhich GPU", screen)[0] in (ROOT / "README.md").read_text()
 
 
 def test_the_step_worked_out_by_hand(gradtwin):

@@ -113,6 +113,23 @@ def test_offers_with_few_nodes_combine_and_each_has_its_break_even_price(gradtwi
     assert at_that_price["cost"] == pytest.approx(added["cost_without"])
 
 
+@pytest.mark.parametrize(
+    ("other", "combines"),
+    [
+        ({"machine": "dgx-h200"}, True),
+        ({"machine": "aws-p5.48xlarge"}, False),
+        ({"machine": "dgx-h200", "site": "far"}, False),
+        ({"machine": "dgx-a100"}, False),  # it has no fp8
+    ],
+)
+def test_only_offers_that_can_work_together_combine(gradtwin, other, combines):
+    offers = [H100 | {"count": 1}, other | {"count": 1, "price": 30}]
+    scenario = merged(TWO_NODES, cluster={"nodes": [H100]}, workload={"precision": "fp8"})
+    document = plan(gradtwin, scenario | {"plan": {"offers": offers}})
+    assert document["plans"][0]["result"]["nodes"] == 1 + combines
+    assert len(document["worth"]) == 2 * combines
+
+
 @pytest.mark.parametrize(("factor", "is_used"), [(1.5, True), (30, False)])
 def test_a_slow_node_gets_fewer_layers_or_none(gradtwin, factor, is_used):
     events = [{"kind": "slowdown", "node": 1, "factor": factor}]

@@ -57,6 +57,7 @@ CASES = {
             "islands_resume",
             "late_island",
             "skipped_step",
+            "unequal_batches",
             "launch_orders",
             "backends",
             "skipped_sharded_batch",
@@ -309,6 +310,13 @@ def test_rebalance_trains_as_one_large_batch_does(three):
     assert seen["distance"] < 1e-4
 
 
+@pytest.mark.parametrize("way", ["plain", "ddp", "ddp, coded", "fsdp"])
+def test_unequal_batches_train_as_one_large_batch_does(four, way):
+    for batch, seen in zip([24, 8, 20, 12], four["unequal_batches"], strict=True):
+        assert seen[way]["gap"] < 1e-6
+        assert seen[way]["positions"] == [batch * step for step in range(4)]
+
+
 def test_capture(two):
     seen = two["capture"][0]
     tensors = yaml.safe_load((two.folder / "timed.yaml").read_text())["tensors"]
@@ -380,6 +388,7 @@ def test_a_sharded_job_sends_what_is_simulated(four, layout, sent):
         *[(axis, f"but not {axis} 2") for axis in ("tp", "pp", "cp", "ep")],
         ("unsharded", "set parallel.zero"),
         ("shard", "set parallel.shard: 4"),
+        ("batches", "one copy over all the ranks"),
         ("root", "apply fully_shard to the root"),
         ("one rank", "not a Stack (on rank 2)"),
         ("no optimizer", "give attach optimizer="),
@@ -567,6 +576,7 @@ def test_the_trainer_callback_trains_and_resumes(two):
     assert two.read_json("hf-none-results/summary.json")["steps"] == 4
     assert two.read_json("hf-topk-results/summary.json")["resumed_from_step"] == 3
     assert "per_device_train_batch_size is 2, and workload.batch is 4" in first["batch"]
+    assert "parallel.batches differ" in first["batches"]
 
 
 def test_the_trainer_example_goes_the_whole_way(gradtwin):

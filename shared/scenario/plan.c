@@ -14,7 +14,7 @@ const gt_option gt_plan_options[] = {
     {"framework", GT_OPTION_CHOICE, PLAN(framework), 0, 0, "any", "any|" GT_FRAMEWORKS,
      "Plan for this framework, on its stack. By default the stack names it, or each is tried."},
     {"combine", GT_OPTION_BOOL, PLAN(combines), 0, 0, "true", NULL,
-     "Offers may be rented together, on the scenario's network. Say false if they share none."},
+     "Offers of one provider or site may be rented together, on the scenario's network."},
     {"convergence", GT_OPTION_CHOICE, PLAN(convergence), 0, 0, "exact", "exact|published|any",
      "What may join sites: nothing that changes the updates; local steps whose cost is published; "
      "or any local steps and compression, at an unknown cost."},

@@ -18,6 +18,7 @@ from models import (
     loss_of,
     mesh_of,
     refusal,
+    samples,
     sgd,
     shard,
     sharded,
@@ -26,6 +27,7 @@ from models import (
 )
 from torch.distributed.checkpoint.state_dict import get_state_dict, set_state_dict
 from torch.distributed.fsdp import MixedPrecisionPolicy, fully_shard
+from torch.nn.functional import cross_entropy
 from torch.nn.parallel import DistributedDataParallel as DDP
 
 LAYOUTS = {"fsdp": {"parallel": {"zero": 3}}, "hsdp": {"parallel": {"zero": 3, "shard": 2}}}
@@ -78,6 +80,35 @@ def like_fsdp():
             run(theirs, range(3, 4))
             seen[f"{layout}/{name}"] = {"gap": gap(ours, theirs), "steps": steps}
             seen[f"{layout}/{name}"]["warnings"] = job.summary and job.summary["warnings"]
+    return seen
+
+
+def unequal_batches():
+    batches = [24, 8, 20, 12]
+    alone = fresh(Stack)
+    optimizer = sgd(alone)
+    for step in range(4):
+        parts = [samples(step, rank, batch) for rank, batch in enumerate(batches)]
+        tokens, labels = (torch.cat(part) for part in zip(*parts, strict=True))
+        optimizer.zero_grad()
+        cross_entropy(alone(tokens), labels).backward()
+        optimizer.step()
+    seen = {}
+    for way, model, changes in (
+        ("plain", fresh(Stack), {}),
+        ("ddp", DDP(fresh(Stack)), {}),
+        ("ddp, coded", DDP(fresh(Stack)), {"compressor.kind": "bitmap"}),
+        ("fsdp", sharded("fsdp"), LAYOUTS["fsdp"]),
+    ):
+        optimizer, positions = sgd(model), []
+        options = {"optimizer": optimizer} if way == "plain" else {}
+        with attach(model, changes | {"parallel.batches": batches}, **options) as job:
+            for step in range(4):
+                positions.append(job.position)
+                optimizer.zero_grad()
+                loss_of(model, step, RANK, job.batch).backward()
+                optimizer.step()
+        seen[way] = {"gap": gap(model, alone), "positions": positions}
     return seen
 
 
@@ -250,6 +281,9 @@ def sharded_refusals():
         ),
         "unsharded": refusal(attach, model),
         "shard": refusal(attach, model, LAYOUTS["hsdp"]),
+        "batches": refusal(
+            attach, sharded("hsdp"), LAYOUTS["hsdp"] | {"parallel.batches": ["2x8", "2x4"]}
+        ),
         "root": refusal(attach, rootless, fsdp),
         "one rank": refusal(attach, fresh(Stack) if RANK == 2 else model, fsdp),
         "no optimizer": refusal(attach, fresh(Stack), {"strategy.kind": "local-sgd"}),

@@ -74,4 +74,5 @@ def callback():
     for name, changes in ("topk", topk), ("diloco", diloco):
         ways = None, f"hf-{name}/checkpoint-3"
         seen[name] = [digest(trained(f"hf-{name}", changes, resume)) for resume in ways]
+    seen["batches"] = refusal(trained, "hf-none", {"parallel.batches": [2, 1]})
     return seen | {"batch": refusal(trained, "hf-none", {"workload.batch": 4})}

@@ -1,10 +1,10 @@
 /* Finds the best layout of each offer's round counts, and of the whole fleet, in closed form, and
  * simulates the promising ones. Their times bound a second search, of every count and every set of
- * members, whose candidates are simulated while they could win. A third finds what the winner would
- * be with a member more or less, and a fourth finds runners-up on its nodes. */
+ * members, whose candidates are simulated while they could win. The leaders may then move single
+ * layers. A third search finds what the winner would be with a member more or less, and a fourth
+ * finds runners-up on its nodes. */
 #include "search/plan.h"
 
-#include "cluster/selection.h"
 #include "frameworks/rules.h"
 #include "record/fields.h"
 #include "scenario/load.h"
@@ -13,17 +13,18 @@
 #include "search/outer_choices.h"
 #include "search/plan_answer.h"
 #include "search/plan_clusters.h"
+#include "search/plan_frameworks.h"
 #include "search/plan_members.h"
 #include "search/plan_moves.h"
+#include "search/plan_outlook.h"
 #include "search/plan_worth.h"
 
 #include <math.h>
-#include <stdlib.h>
 #include <string.h>
 
 enum { MOST_BATCHES = 100 };
 /* A member that makes the step longer than this, times the winner's, is not looked into. */
-static const double HOPELESS = 2;
+static const double HOPELESS = 1.25;
 /* A first search, or one for comparison, looks only for layouts that beat its best by this. */
 static const double GOOD_ENOUGH = 0.99;
 
@@ -49,43 +50,6 @@ static void note_error(json_t *cluster, const json_t *outcome) {
         json_object_set(cluster, "error", json_object_get(outcome, "error"));
 }
 
-static bool has_open_spares(const gt_scenario *scenario) {
-    return scenario->budget.spares < 0 && scenario->budget.repair_s > 0;
-}
-
-static void add_standing(json_t *standings, const gt_result *outlook) {
-    json_t *summary = gt_result_json(outlook);
-    gt_standing standing = gt_standing_of(summary);
-    json_array_append_new(standings, json_pack("{so so}", "time_s", gt_json_number(standing.time_s),
-                                               "cost", gt_json_number(standing.cost)));
-    json_decref(summary);
-}
-
-/* Adds as much of a result as the standing of such a step needs: with the spares that cost
- * least, and with more for as long as they save time. */
-static void add_outlook(const gt_plan_request *request, const gt_scenario *base, double step_s,
-                        json_t *found) {
-    if (isnan(step_s))
-        return;
-    json_t *standings = json_array();
-    gt_result outlook = gt_blank_result();
-    outlook.step_time_s.mean = step_s;
-    outlook.samples_per_s = (double)request->global_batch / step_s;
-    gt_add_cost(base, NAN, &outlook);
-    add_standing(standings, &outlook);
-    if (has_open_spares(base)) {
-        while (outlook.job.waiting_for_repairs_s > 1e-3 * outlook.job.time_s) {
-            int64_t spares = (int64_t)outlook.job.spares;
-            gt_set_spares(base, spares + 1 + spares / 32, &outlook);
-            add_standing(standings, &outlook);
-        }
-        gt_goal goal = gt_goal_of(&request->settings);
-        gt_set_spares(base, gt_spares_for(&goal, base, &outlook), &outlook);
-    }
-    json_object_update_new(
-        found, json_pack("{so so}", "outlook", gt_result_json(&outlook), "standings", standings));
-}
-
 /* Sets the search's ceilings for its base. False if the round counts show that no layout is so
  * fast. */
 static bool set_ceilings(const planner *p, const json_t *cluster, gt_layout_search *search) {
@@ -96,7 +60,7 @@ static bool set_ceilings(const planner *p, const json_t *cluster, gt_layout_sear
     if (isnan(least_s))
         return true;
     json_t *outlook = json_object();
-    add_outlook(p->request, search->base, least_s, outlook);
+    gt_add_outlook(p->request, search->base, least_s, outlook);
     gt_bars bars = gt_bars_for(&p->contest, cluster);
     memset(search->ceilings_s, 0, sizeof search->ceilings_s);
     gt_raise_ceilings_of(&bars, outlook, search->ceilings_s);
@@ -116,48 +80,6 @@ static bool might_win(const planner *p, const json_t *cluster, const gt_scenario
     part.budget.repair_s = 0;
     part.budget.spares = 0;
     return set_ceilings(p, cluster, &(gt_layout_search){.base = &part});
-}
-
-/* Adds the outlook of a step on these of the listed nodes. */
-static gt_status add_outlook_on(const gt_plan_request *request, const gt_scenario *base,
-                                const json_t *ranges, double step_s, json_t *taken,
-                                gt_error *error) {
-    gt_scenario part = *base;
-    gt_node_range *chosen = calloc(json_array_size(ranges), sizeof *chosen);
-    if (!chosen)
-        return GT_FAIL_MEMORY(error);
-    for (size_t i = 0; i < json_array_size(ranges); i++)
-        chosen[i] = gt_range_at(ranges, i);
-    gt_status status = gt_select_nodes(gt_listed_cluster(base), chosen,
-                                       (int)json_array_size(ranges), &part.cluster, error);
-    if (status == GT_OK)
-        add_outlook(request, &part, step_s, taken);
-    gt_cluster_free(&part.cluster);
-    free(chosen);
-    return status;
-}
-
-/* Gives each candidate the nodes that it takes. Those on as many of each member share an outlook.
- */
-static gt_status name_nodes(const planner *p, const json_t *cluster, const gt_scenario *base,
-                            json_t *candidates, gt_error *error) {
-    for (size_t i = 0; i < json_array_size(candidates); i++) {
-        json_t *candidate = json_array_get(candidates, i),
-               *ranges = gt_field_at(candidate, "ranges"),
-               *taken = gt_taken_nodes(p->request, cluster, gt_listed_cluster(base), ranges);
-        json_object_set_new(candidate, "taken", taken);
-        size_t like = 0;
-        while (!json_equal(gt_field_at(json_array_get(candidates, like), "taken.used"),
-                           gt_field_at(taken, "used")))
-            like++;
-        if (like < i)
-            json_object_update_missing(taken,
-                                       gt_field_at(json_array_get(candidates, like), "taken"));
-        else
-            GT_TRY(add_outlook_on(p->request, base, ranges, gt_field(candidate, "estimate_s"),
-                                  taken, error));
-    }
-    return GT_OK;
 }
 
 /* The first search of a fleet finds a leader anywhere in it. Later ones keep to their members. */
@@ -180,7 +102,8 @@ static gt_status search_fleet(const planner *p, const json_t *cluster, gt_layout
     gt_status status = gt_search_layouts(search, found, error);
     search->node_rules = NULL;
     GT_TRY(status);
-    return name_nodes(p, cluster, search->base, json_object_get(*found, "candidates"), error);
+    return gt_name_nodes(p->request, cluster, search->base, json_object_get(*found, "candidates"),
+                         error);
 }
 
 /* On all the nodes of the base, which are those of `nodes`. */
@@ -193,8 +116,8 @@ static gt_status search_nodes(const planner *p, const json_t *cluster, const jso
     for (size_t i = 0; nodes != cluster && i < json_array_size(candidates); i++)
         json_object_set(json_array_get(candidates, i), "taken", (json_t *)nodes);
     if (!json_object_get(nodes, "outlook"))
-        add_outlook(p->request, search->base, gt_field(json_array_get(candidates, 0), "estimate_s"),
-                    *found);
+        gt_add_outlook(p->request, search->base,
+                       gt_field(json_array_get(candidates, 0), "estimate_s"), *found);
     return GT_OK;
 }
 
@@ -332,7 +255,7 @@ static gt_status search_clusters(planner *p, gt_error *error) {
 static gt_status put_off_spares(void *context, json_t *trial, gt_scenario *scenario,
                                 gt_error *error) {
     (void)context, (void)error;
-    if (has_open_spares(scenario)) {
+    if (gt_has_open_spares(scenario)) {
         json_object_set_new(trial, "spares", json_true());
         scenario->budget.spares = 0;
     }
@@ -433,71 +356,6 @@ static gt_status hold_contest(planner *p, gt_error *error) {
     return GT_OK;
 }
 
-static gt_status check_launch(void *context, json_t *trial, gt_scenario *scenario,
-                              gt_error *error) {
-    (void)context;
-    return gt_check_launch(scenario, (gt_framework)gt_field(trial, "framework"), error);
-}
-
-/* Names, after its own, each framework that launches the winner too, if it fits on that stack. */
-static gt_status compare_frameworks(const planner *p, json_t *winner, gt_error *error) {
-    json_t *names = json_object_get(winner, "frameworks"), *times = json_object(),
-           *others = json_array();
-    json_object_set_new(winner, "framework_times_s", times);
-    if (json_array_size(names) > 0)
-        json_object_set_new(
-            times, json_string_value(json_array_get(names, 0)),
-            gt_json_number(gt_standing_of(json_object_get(winner, "result")).time_s));
-    for (gt_framework framework = GT_TORCHTITAN; framework < GT_FRAMEWORK_COUNT; framework++) {
-        if (framework == (gt_framework)gt_field(winner, "framework"))
-            continue;
-        json_t *sets = gt_plan_sets(p->request, json_object_get(winner, "set"));
-        gt_add_set(sets, "workload.stack=%s", gt_framework_name(framework));
-        json_array_append_new(others, json_pack("{so si}", "sets", sets, "framework", framework));
-    }
-    gt_trials trials = gt_plan_trials(p->request, p->planning->jobs);
-    trials.prepare = check_launch;
-    gt_status status = gt_trials_run(&trials, others, error);
-    for (size_t i = 0; i < json_array_size(others); i++) {
-        const json_t *other = json_array_get(others, i);
-        const char *name = gt_framework_name((gt_framework)gt_field(other, "framework"));
-        double time_s = gt_standing_of(json_object_get(other, "result")).time_s;
-        if (isinf(time_s))
-            continue;
-        json_array_append_new(names, json_string(name));
-        json_object_set_new(times, name, json_real(time_s));
-    }
-    json_decref(others);
-    return status;
-}
-
-/* Where the scenario names neither a framework nor a stack, and the keys that it fixes suit none of
- * the frameworks, the plan is for plain PyTorch. True if the clusters have changed to that. */
-static bool leave_frameworks(planner *p) {
-    json_t *clusters = p->contest.clusters;
-    if (p->request->settings.framework != GT_NO_FRAMEWORK ||
-        gt_yaml_get(gt_yaml_get(p->request->yaml.root, "workload"), "stack"))
-        return false;
-    for (size_t i = 0; i < json_array_size(clusters); i++)
-        if (gt_field(json_array_get(clusters, i), "considered") > 0 &&
-            !json_object_get(json_array_get(clusters, i), "only_shares"))
-            return false;
-    for (size_t i = 0; i < json_array_size(clusters); i++) {
-        json_t *cluster = json_array_get(clusters, i);
-        json_object_del(json_object_get(cluster, "set"), "workload.stack");
-        json_object_del(cluster, "only_shares");
-        json_object_update_new(
-            cluster, json_pack("{si sb}", "framework", GT_NO_FRAMEWORK, "launches", false));
-        for (size_t k = 0; k < i; k++)
-            if (json_equal(gt_field_at(json_array_get(clusters, k), "set"),
-                           gt_field_at(cluster, "set"))) {
-                json_array_remove(clusters, i--);
-                break;
-            }
-    }
-    return true;
-}
-
 static gt_status find_plans(planner *p, gt_error *error) {
     for (p->stage = FAVOURITES; p->stage <= RUNNERS_UP; p->stage++) {
         GT_TRY(search_clusters(p, error));
@@ -509,7 +367,7 @@ static gt_status find_plans(planner *p, gt_error *error) {
 static gt_status answer(planner *p, json_t **document, gt_error *error) {
     const gt_plan_request *request = p->request;
     GT_TRY(find_plans(p, error));
-    if (leave_frameworks(p))
+    if (gt_leave_frameworks(request, p->contest.clusters))
         GT_TRY(find_plans(p, error));
     json_t *winner = json_array_get(p->contest.plans, 0);
     for (size_t i = 0; !winner && i < json_array_size(p->contest.clusters); i++) {
@@ -518,7 +376,7 @@ static gt_status answer(planner *p, json_t **document, gt_error *error) {
             return GT_FAIL(error, GT_ERR_INPUT, "no layout could be simulated: %s", cause);
     }
     if (winner && !request->has_outer_steps)
-        GT_TRY(compare_frameworks(p, winner, error));
+        GT_TRY(gt_compare_frameworks(request, p->planning->jobs, winner, error));
     json_t *worth = gt_worth_of_members(request, p->contest.plans);
     *document = gt_plan_document(request, p->contest.clusters, p->contest.plans);
     json_object_set_new(*document, "worth", worth);

@@ -11,6 +11,7 @@
 
 #include <math.h>
 #include <string.h>
+#include <strings.h>
 
 /* Of one offer's range. */
 enum { ROUND_COUNTS = 10 };
@@ -283,12 +284,24 @@ static gt_status add_own_members(listing *l, gt_error *error) {
     return status;
 }
 
-/* `extra_sets` has each member's. Without a network between sites, only offers at one site combine.
- */
+static const char *text_or(const gt_yaml_node *map, const char *key, const char *otherwise) {
+    return gt_yaml_get(map, key) ? gt_yaml_get(map, key)->text : otherwise;
+}
+
+/* Offers without a site are where their provider is. Its three letters begin a preset's name. */
+static bool share_network(const gt_yaml_node *a, const gt_yaml_node *b) {
+    const char *site = text_or(a, "site", "");
+    return strcmp(site, text_or(b, "site", "")) == 0 &&
+           (site[0] ||
+            strncasecmp(text_or(a, "machine", "dgx"), text_or(b, "machine", "dgx"), 3) == 0);
+}
+
+/* `extra_sets` has each member's. Without a network between sites, only offers at one place
+ * combine. */
 static bool describe_offers(const void *extra_sets, listing *l) {
     const gt_plan_request *request = l->request;
     int64_t counts[GT_MAX_OFFERS] = {0};
-    const char *site = NULL;
+    const gt_yaml_node *last = NULL;
     bool are_joined = true;
     int number = 0;
     l->member_of = json_array();
@@ -302,9 +315,8 @@ static bool describe_offers(const void *extra_sets, listing *l) {
         counts[number] =
             (int64_t)gt_field(json_array_get(request->members, (size_t)number), "most");
         json_object_update(l->extra_set, json_array_get(extra_sets, (size_t)number));
-        const char *own = gt_yaml_get(map, "site") ? gt_yaml_get(map, "site")->text : site;
-        are_joined &= !site || strcmp(site, own) == 0 || gt_has_sites(request);
-        site = own;
+        are_joined &= !last || share_network(last, map) || gt_has_sites(request);
+        last = map;
     }
     json_object_update_new(l->extra_set, gt_offers_set(request, counts));
     l->name = gt_members_name(request, l->members);

@@ -67,7 +67,7 @@ static json_t *sentence_for(const json_t *worth, const char *currency) {
     const char *name = gt_field_text(worth, "name");
     bool is_used = json_is_true(json_object_get(worth, "used"));
     if (isnan(with_s))
-        return json_sprintf("%s would only slow the job.", name);
+        return json_sprintf("No faster plan was found with %s.", name);
     if (isnan(without_s))
         return json_sprintf("No plan was found without %s.", name);
     char pay[160] = "";
@@ -111,10 +111,10 @@ json_t *gt_worth_of_members(const gt_plan_request *request, const json_t *plans)
     for (size_t m = 0; m < json_array_size(request->members); m++) {
         const json_t *member = json_array_get(request->members, m);
         int own = 1 << m;
-        if (!(taken & own))
+        if (!(taken & own) && cluster_of(request->clusters, taken | own, NULL))
             json_array_append_new(list,
                                   compare(member, false, best_with(plans, taken | own, 0), winner));
-        else if (taken != own)
+        else if (taken & own && taken != own)
             json_array_append_new(list, compare(member, true, winner, best_with(plans, 0, own)));
     }
     return list;

@@ -10,6 +10,7 @@ from pathlib import Path
 import collectives
 import lab_meshes
 import lab_runs
+import lab_unlike
 import mixed_gpus
 import stragglers
 import throughput
@@ -26,6 +27,7 @@ PARTS = {
     "ddp": traces.compare_ddp,
     "lab": lab_runs.compare,
     "lab-meshes": lab_meshes.compare,
+    "lab-unlike": lab_unlike.compare,
 }
 BUILD = Path(os.environ.get("GT_BUILD", ROOT / "build")).absolute()
 PAGE = ROOT / "docs" / "accuracy.md"
