@@ -193,6 +193,7 @@ RECIPES = [
     script("tools/dev/bench/planner.py lab", needs=("lab",)),
     script("tools/dev/bench/dc2_time_to_accuracy.py", "--seeds 1", needs=("fashion-mnist",)),
     script("tools/dev/bench/training.py", "--steps 10", needs=("fashion-mnist",)),
+    script("tools/dev/bench/unlike_fleets.py", "2"),
     script("tools/dev/bench/sim_speed.py", "--detailed 64"),
     script("tools/dev/bench/tenfold.py", "profiler"),
     script("tools/dev/bench/"),

@@ -51,6 +51,7 @@ def test_nodes_stay_in_their_racks(gradtwin):
 def test_each_replica_computes_its_own_batch(gradtwin, detail, batches, compute_s):
     result = gradtwin.sim(of_speeds(1, 1, 0.5, parallel={"batches": batches}, detail=detail))
     assert step_s(result) == pytest.approx(compute_s + ring_s(3, SIZE))
+    assert result["assignment"][-1]["compute_s"] == pytest.approx(compute_s)
     assert result["samples_per_s"] * step_s(result) == pytest.approx(160)
 
 

@@ -154,7 +154,7 @@ gt_layout_words gt_nodes_text(const json_t *plan, bool is_short) {
 json_t *gt_assignment_rows(const json_t *result) {
     const json_t *parts = gt_field_at(result, "assignment");
     json_t *rows = json_pack("[[ssssssss]]", "Nodes", "Of", "GPUs", "Stage", "Layers", "Batch",
-                             "Computing", "Memory");
+                             "In passes", "Memory");
     for (size_t i = 0; i < json_array_size(parts); i++) {
         const json_t *part = json_array_get(parts, i);
         const char *site = gt_field_text(part, "site"), *group = gt_field_text(part, "group");

@@ -38,6 +38,7 @@ static stage_work work_of(const gt_scenario *scenario, const gt_job_part *part) 
             work.passes_s += passes[GT_PASS_FORWARD].seconds + passes[GT_PASS_BACKWARD].seconds;
         }
     }
+    work.passes_s += (double)layout->vpp * (own->pass_idle_s[0] + own->pass_idle_s[1]);
     work.passes_s *= own == model ? model->gpus[part->group->gpu_kind].passes : 1;
     return work;
 }

@@ -164,6 +164,6 @@ void gt_list_assignment(FILE *out, const json_t *summary) {
     gt_html_words_table(out, rows);
     gt_html_element(out, "p class=note",
                     "Nodes are numbered as the scenario lists them, and stand in the order of "
-                    "their ranks. Computing is the share of a step that the passes take.");
+                    "their ranks. \"In passes\" is a share of the step.");
     json_decref(rows);
 }

@@ -101,10 +101,9 @@ static json_t *family_of(const gt_layout *layout) {
 
 /* Each chunk's layers, if simulations may try moving them. That leaves recomputation as it is. */
 static json_t *movable_layers(const gt_searcher *s, const gt_layout_candidate *c) {
-    enum { FEW_RANKS = 8 };
     const gt_layout *layout = &c->shape.layout;
     if (layout->pp == 1 || layout->pp * layout->vpp > GT_FEW_CHUNKS ||
-        c->on->rental->ranks > FEW_RANKS || c->roughness == GT_LONG_STEP ||
+        c->on->rental->ranks > GT_FEW_RANKS || c->roughness == GT_LONG_STEP ||
         c->shape.recompute_layers != 0)
         return NULL;
     json_t *list = json_array();

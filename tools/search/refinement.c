@@ -50,7 +50,9 @@ bool gt_recomputes_some(const gt_searcher *s) {
 
 bool gt_may_beat_balance(const gt_layout_candidate *c) {
     const gt_layout *layout = &c->shape.layout;
-    return !c->on->has_like_stages && layout->pp * layout->vpp <= GT_FEW_CHUNKS &&
+    /* A large fleet has too many deep pipelines to look into each. */
+    int most_chunks = c->on->rental->ranks <= GT_FEW_RANKS ? GT_FEW_CHUNKS : GT_FEW_CHUNKS / 2;
+    return !c->on->has_like_stages && layout->pp * layout->vpp <= most_chunks &&
            c->micro_batches <= 4 * layout->pp;
 }
 

@@ -22,6 +22,9 @@ gt_job_shape gt_final_shape(const gt_searcher *s, const gt_layout_candidate *can
 void gt_keep_trial(gt_searcher *s);
 void gt_sort_candidates(gt_layout_candidates *list);
 
+/* Jobs up to this size are quick to search, and get a closer look. */
+enum { GT_FEW_RANKS = 8 };
+
 /* In a short pipeline of unlike stages, the sum of their times counts as much as the longest. So
  * the fast ones may do best with more layers than would balance them. */
 bool gt_may_beat_balance(const gt_layout_candidate *c);

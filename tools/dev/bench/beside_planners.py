@@ -59,13 +59,26 @@ TURING: Json = {
 }
 
 
+def three_kinds() -> Json:
+    """4,096 GPUs on two sites."""
+    counts = {"east": {"h100": 128, "a100": 128}, "west": {"b200": 64, "h100": 64, "a100": 128}}
+    nodes = [
+        {"site": site, "machine": f"dgx-{gpu}", "count": count}
+        for site, own in counts.items()
+        for gpu, count in own.items()
+    ]
+    network = {"topology": "sites", "wan": "1600Gbps", "wan_latency": "10ms"}
+    job = {"model": "llama3-405b", "sequence": 8192, "global_batch": 2048, "stack": "megatron"}
+    return {"cluster": {"nodes": nodes, "network": network}, "workload": job}
+
+
 def beside(name: str, scenario: Json, modules: Path, command: Sequence[object]) -> list[str]:
     os.environ["PYTHONPATH"] = str(modules)
     # SimuMax's search deletes ./tmp.
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
         _, peer = measure([str(word) for word in command], warnings=False)
     ours = gradtwin("plan", scenario)
-    times = [f"{peer.cpu_s:.3g} s", f"{ours.cpu_s:.2g} s", f"{peer.cpu_s / ours.cpu_s:.2g}"]
+    times = [f"{peer.cpu_s:.3g} s", f"{ours.cpu_s:.2g} s", f"{peer.cpu_s / ours.cpu_s:.0f}"]
     return [name, *times, f"{ours.result['considered']:,}"]
 
 
@@ -94,7 +107,8 @@ def beside_calculon(checkout: Path) -> list[list[str]]:
             host = {"host_link": f"{link}GB/s", "host_bandwidth": "120GB/s"}
             host["host_memory"] = f"{8 * host_gib}GiB" if host_gib else "1B"
             workload = TURING | {"stack": stack.name}
-            scenario = {"cluster": {"nodes": [TURING_NODES | host]}, "workload": workload}
+            cluster = {"nodes": [TURING_NODES | host], "use": "all"}  # as Calculon does
+            scenario = {"cluster": cluster, "workload": workload}
             rows.append(beside(name, scenario, checkout, [sys.executable, *search, *rest]))
     return rows
 
@@ -146,6 +160,11 @@ def main() -> None:
     ):
         cost = gradtwin("plan", None, offers, *changes)
         print(f"Three offers, {name}: {cost.wall_s:.3g} s, {cost.cpu_s:.3g} s of CPU")
+    for name, cost in (
+        ("scenarios/fleet.yaml", gradtwin("plan", None, str(ROOT / "scenarios/fleet.yaml"))),
+        ("Three kinds on two sites", gradtwin("plan", three_kinds())),
+    ):
+        print(f"{name}: {cost.wall_s:.3g} s, {cost.cpu_s:.3g} s of CPU")
 
 
 if __name__ == "__main__":
