@@ -70,8 +70,9 @@ def meshes(scenario: Json, ranks: int) -> Iterator[Json]:
         if rest or (pp > 1 and (chunks > layers + 2 or given["zero"] > 1)):
             continue
         mesh = {"tp": tp, "pp": pp} | (given if pp > 1 else {"zero": given["zero"]})
-        states = [{}] + ([{"shard": 2}] if dp == 4 and given["zero"] else [])
-        overlaps = [{}] + ([{"sequence_parallel": True, "tp_overlap": True}] if tp > 1 else [])
+        states: list[Json] = [{}] + ([{"shard": 2}] if dp == 4 and given["zero"] else [])
+        overlaps: list[Json] = [{}]
+        overlaps += [{"sequence_parallel": True, "tp_overlap": True}] if tp > 1 else []
         stages = [{"layers": each} for each in splits(layers, [0, *[1] * (chunks - 2), 0])]
         for state, overlap, split in itertools.product(
             states, overlaps, stages if pp > 1 else [{}]
@@ -166,7 +167,7 @@ def main() -> None:
     parser.add_argument("first", type=int, help="the first seed")
     parser.add_argument("count", type=int, nargs="?", default=30)
     arguments = parser.parse_args()
-    rows = []
+    rows: list[list[str]] = []
     for seed in itertools.count(arguments.first):
         if len(rows) == arguments.count:
             break
