@@ -3,6 +3,7 @@
 version: 1
 
 cluster:
+  use: all   # the job runs on both hosts, so `plan` may leave none out
   nodes:
     - {count: 2, gpu: t4, nic: 200Mbps}
   network: {transport: tcp}

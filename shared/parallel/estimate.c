@@ -139,8 +139,10 @@ void gt_estimate_step(const gt_costing *c, gt_step_estimate *estimate) {
     const gt_layout *layout = c->layout;
     const gt_layered_model *model = c->model;
     int stages = (int)layout->pp, first_kinds[stages];
-    for (int stage = 0; stage < stages; stage++)
+    for (int stage = 0; stage < stages; stage++) {
         estimate->stages[stage].cost = (gt_layer_cost){0};
+        first_kinds[stage] = 0;
+    }
     for (int chunk = 0, first = 0, end; chunk < stages * layout->vpp; chunk++, first = end) {
         end = gt_chunk_end(layout, model->count, model->has_ends, chunk, first);
         add_chunk(c, chunk, first, end, estimate);

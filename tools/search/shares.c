@@ -78,7 +78,7 @@ static double seconds_with(sharing *h, const rank_class *own, int batch) {
 /* Deals the samples of one micro-batch on every rank. Gives the class that takes longest, or NULL
  * if they do not fit or come out equal. */
 static const rank_class *deal(sharing *h, int64_t samples) {
-    double next_s[MOST_CLASSES];
+    double next_s[MOST_CLASSES] = {0};
     rank_class *last = NULL, *end = h->classes + h->class_count;
     for (rank_class *own = h->classes; own < end; own++) {
         own->batch = 1;
