@@ -45,6 +45,7 @@ CASES = {
         *RELEASED,
         "accelerated",
         "callback",
+        "live_view",
         *BAD_STEPS,
     ],
     3: [*BOTH, "straggler", "rebalance"],
@@ -577,6 +578,52 @@ def test_the_trainer_callback_trains_and_resumes(two):
     assert two.read_json("hf-topk-results/summary.json")["resumed_from_step"] == 3
     assert "per_device_train_batch_size is 2, and workload.batch is 4" in first["batch"]
     assert "parallel.batches differ" in first["batches"]
+
+
+def test_tensorboard_has_the_metrics_and_policies_see_the_trainers_loss(two):
+    board = two["callback"][0]["board"]
+    assert board["train/gradtwin/level"] == [0.5, 0.5, 0.25, 0.25, 0.125, 0.125]
+    assert board["train/gradtwin/members"] == [2] * 6
+    for name in "sent_bytes", "delay_s", "error_feedback_norm":
+        assert min(board[f"train/gradtwin/{name}"]) > 0
+    decisions = two.read_json("hf-board-results/summary.json")["decisions"]
+    seen = [float(each["reason"]) for each in decisions]
+    assert seen == pytest.approx(board["train/loss"][::2], abs=1e-4)  # of the step before
+
+
+@pytest.mark.parametrize("way", ["ddp", "plain"])
+def test_a_policy_in_python_sees_the_mean_loss_and_the_metrics_follow_it(two, way):
+    ranks = [seen[way] for seen in two["live_view"]]
+    means = numpy.mean([seen["losses"] for seen in ranks], axis=0)
+    for seen in ranks:
+        metrics, decisions = seen["metrics"], seen["decisions"]
+        assert seen["before"]["members"] == 2 and "level" not in seen["before"]
+        assert [each["step"] for each in metrics] == [1, 2, 3, 4, 5, 6]
+        assert [each["level"] for each in metrics] == [0.5, 0.5, 0.25, 0.25, 0.125, 0.125]
+        assert [each["loss"] for each in metrics] == pytest.approx(means)
+        assert [float(each["reason"]) for each in decisions] == pytest.approx(means[1::2])
+        assert metrics[-1]["error_feedback_norm"] == pytest.approx(seen["norm"])
+        assert decisions == ranks[0]["summary"]["decisions"]
+    recorded = sum(each["sent_bytes"] for each in ranks[0]["metrics"][2:])  # after the warm-up
+    assert recorded == pytest.approx(ranks[0]["summary"]["bytes_sent_per_rank"])
+
+
+def test_islands_show_their_rounds(two):
+    ranks = [seen["island"] for seen in two["live_view"]]
+    means = numpy.mean([seen["losses"] for seen in ranks], axis=0).reshape(3, 2).mean(axis=1)
+    assert [float(each["reason"]) for each in ranks[1]["decisions"]] == pytest.approx(means)
+    assert [each["level"] for each in ranks[1]["metrics"][1::2]] == [0.5, 0.25, 0.125]
+
+
+def test_decisions_are_logged_once_and_a_policy_in_python_resumes(two):
+    first, second = two["live_view"]
+    assert first["logged"][0].startswith("step 2, halve: set-keep keep=0.25")
+    assert (len(first["logged"]), second["logged"]) == (3, [])
+    assert first["resumed"] == [0.25, 0.125, 0.125]
+    assert second["alone"][-1]["members"] == 2
+    assert all(
+        "halve needs the loss; call job.report_loss" in s["no loss"] for s in (first, second)
+    )
 
 
 def test_the_trainer_example_goes_the_whole_way(gradtwin):

@@ -66,6 +66,9 @@ void gt_controller_free(gt_controller *controller) {
 static gt_status accept(gt_controller *controller, gt_error *error) {
     const gt_decision *decision = &controller->decision;
     const gt_policy *policy = controller->specs[controller->current].policy;
+    if (decision->fault)
+        return GT_FAIL(error, GT_ERR_RUN, "policy %s failed: %.600s", policy->name,
+                       decision->fault);
     const char *fault =
         decision->level >= 0 && decision->level <= 1 ? NULL : "a level outside 0 to 1";
     bool someone_stays = false;

@@ -48,6 +48,11 @@ static gt_status init(gt_loop *loop) {
     if (gt_moves_members(scenario))
         GT_TRY(gt_programs_build_alone(&loop->programs, engine->error));
     GT_TRY(init_values(loop));
+    if (gt_policy_that_needs_loss(scenario) && !loop->replica.trains)
+        return GT_FAIL(engine->error, GT_ERR_INPUT,
+                       "policy %s needs the loss, and nothing is trained here; give workload.train "
+                       "and, to simulate, --numeric",
+                       gt_policy_that_needs_loss(scenario));
     loop->round =
         gt_pool_host(pool, 2 * (size_t)scenario->strategy.fragments + 1, sizeof *loop->round);
     gt_evaluator_init(&loop->evaluator, &loop->replica, pool);

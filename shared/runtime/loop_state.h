@@ -51,6 +51,7 @@ typedef struct gt_loop {
     uint64_t *positions; /* [ranks] how far each shard of the data has been read */
     double aside_s;      /* evaluating and saving, which the next round's time includes */
     double round_samples;
+    gt_step_record last_step;
 
     /* Local SGD: [values] the weights that the islands share, and the outer momentum. Only the
      * rank's own part of them is kept up. */

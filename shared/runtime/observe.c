@@ -196,8 +196,8 @@ static round_totals add_up(const gt_loop *loop, int64_t steps, double raw_bytes,
     return totals;
 }
 
-/* A round of several steps is recorded as that many equal ones. */
-static void publish_steps(gt_loop *loop, gt_step_record step, int64_t steps) {
+/* A round of several steps counts as that many equal ones. This is the last. */
+static gt_step_record last_step_of(const gt_loop *loop, gt_step_record step, int64_t steps) {
     double *parts[] = {
         &step.duration_s, &step.compute_s,       &step.compression_s,     &step.exposed_s,
         &step.waiting_s,  &step.communication_s, &step.fastest_compute_s, &step.samples,
@@ -208,11 +208,15 @@ static void publish_steps(gt_loop *loop, gt_step_record step, int64_t steps) {
     for (int kind = 0; kind < GT_IDLE_KINDS; kind++)
         step.idle_s[kind] /= (double)steps;
     const gt_decision *decision = &loop->controller.decision;
-    double level = decision->level > 0 ? decision->level : loop->controller.setup.level,
-           end_s = step.end_s;
+    double level = decision->level > 0 ? decision->level : loop->controller.setup.level;
     step.level = level == 0 ? NAN : decision->compress ? level : 1;
+    return step;
+}
+
+static void publish_steps(gt_loop *loop, int64_t steps) {
+    gt_step_record step = loop->last_step;
     for (int64_t i = 0; i < steps; i++) {
-        step.end_s = end_s - (double)(steps - 1 - i) * step.duration_s;
+        step.end_s = loop->last_step.end_s - (double)(steps - 1 - i) * step.duration_s;
         loop->engine->publish(loop->engine, &(gt_record){GT_RECORD_STEP, loop->progress.step + i,
                                                          &step, sizeof step});
     }
@@ -320,8 +324,9 @@ gt_status gt_conclude_round(gt_loop *loop, int64_t steps, double raw_bytes, cons
         !quiet && loop->replica.trains && gt_diverged(totals.step.loss, &progress->first_loss);
     if (diverged)
         totals.step.loss = INFINITY;
+    loop->last_step = last_step_of(loop, totals.step, steps);
     if (gt_keeps_records(loop) && !loop->options->whole_job)
-        publish_steps(loop, totals.step, steps);
+        publish_steps(loop, steps);
     progress->round_start = progress->step;
     progress->step += steps;
     progress->rounds++;

@@ -2,6 +2,7 @@
 #include "scenario/sections.h"
 
 #include "base/suggest.h"
+#include "policy/policies.h"
 
 #include <math.h>
 #include <string.h>
@@ -65,16 +66,16 @@ static gt_status find_policy(gt_scenario *scenario, gt_yaml_node *map, const gt_
     gt_plugin plugin = {0};
     GT_TRY(gt_load_plugin(scenario, map, &plugin, error));
     *policy = plugin.policy;
-    for (size_t i = 0; !plugin.version && gt_policy_at(i); i++)
-        if (gt_same_name(gt_policy_at(i)->name, kind->text))
-            *policy = gt_policy_at(i);
+    for (size_t i = 0; !plugin.version && gt_known_policy_at(i); i++)
+        if (gt_same_name(gt_known_policy_at(i)->name, kind->text))
+            *policy = gt_known_policy_at(i);
     if (*policy && gt_same_name((*policy)->name, kind->text))
         return gt_write_default(&scenario->document, map, "kind", (*policy)->name, error);
     gt_suggest suggest = {.typed = kind->text};
     if (plugin.policy)
         gt_suggest_offer(&suggest, plugin.policy->name);
-    for (size_t i = 0; !plugin.version && gt_policy_at(i); i++)
-        gt_suggest_offer(&suggest, gt_policy_at(i)->name);
+    for (size_t i = 0; !plugin.version && gt_known_policy_at(i); i++)
+        gt_suggest_offer(&suggest, gt_known_policy_at(i)->name);
     return GT_FAIL_IN(error, kind->at, "unknown policy '%.60s'; %s", kind->text,
                       gt_suggest_hint(&suggest));
 }
@@ -130,7 +131,7 @@ gt_status gt_load_policies(gt_scenario *scenario, gt_yaml_node *list, gt_error *
                               {{gt_policy_options, &keys}, {spec->policy->options, spec->config}}};
         GT_TRY(gt_read_section(&scenario->document, map, &section, error));
         GT_TRY(gt_blame_key(check_fit(scenario, spec, error), map, "kind", error));
-        scenario->controls |= spec->policy->controls;
+        scenario->controls |= spec->policy->controls & ~(unsigned)GT_NEEDS_LOSS;
     }
     return GT_OK;
 }

@@ -123,6 +123,14 @@ static inline double gt_batch_factor(const gt_scenario *scenario, const gt_op *o
                : 1;
 }
 
+/* The name of the first, or NULL. */
+static inline const char *gt_policy_that_needs_loss(const gt_scenario *scenario) {
+    for (int p = 0; p < scenario->policy_count; p++)
+        if (scenario->policies[p].policy->controls & GT_NEEDS_LOSS)
+            return scenario->policies[p].policy->name;
+    return NULL;
+}
+
 static inline double gt_step_samples(const gt_scenario *scenario) {
     return (double)gt_turn_samples(&scenario->layout, scenario->workload.batch) *
            (double)scenario->strategy.accumulate;

@@ -1,10 +1,13 @@
 """What each rank sees with accelerate, and with transformers' Trainer."""
 
 import copy
+from pathlib import Path
 from types import SimpleNamespace
 
 import gradtwin
 import torch
+import torch.distributed as dist
+from live_cases import HALVING
 from models import RANKS, Stack, attach, digest, fresh, gap, loss_of, mesh_of, refusal, sgd, train
 from torch.distributed.fsdp import fully_shard
 from torch.nn.parallel import DistributedDataParallel as DDP
@@ -28,12 +31,13 @@ def accelerated():
 
 def callback():
     import transformers
+    from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
     tokens = torch.randint(32, (64, 8), generator=torch.Generator().manual_seed(0))
     sizes = {"hidden_size": 16, "intermediate_size": 32, "num_hidden_layers": 1}
     config = transformers.LlamaConfig(vocab_size=32, num_attention_heads=2, **sizes)
 
-    def trained(folder, changes, resume=None, sharded=False):
+    def trained(folder, changes, resume=None, sharded=False, **more):
         arguments = transformers.TrainingArguments(
             folder,
             use_cpu=True,
@@ -44,6 +48,7 @@ def callback():
             gradient_accumulation_steps=2,
             learning_rate=0.01,
             disable_tqdm=True,
+            **({"report_to": []} | more),
         )
         model = fresh(lambda: transformers.LlamaForCausalLM(copy.deepcopy(config)))
         for part in (*model.model.layers, model) if sharded else ():
@@ -74,5 +79,12 @@ def callback():
     for name, changes in ("topk", topk), ("diloco", diloco):
         ways = None, f"hf-{name}/checkpoint-3"
         seen[name] = [digest(trained(f"hf-{name}", changes, resume)) for resume in ways]
+    trained("hf-board", HALVING, report_to=["tensorboard"], logging_steps=1)
+    dist.barrier()
+    (events,) = Path("hf-board").rglob("events.out.tfevents.*")
+    board = EventAccumulator(str(events)).Reload()
+    seen["board"] = {
+        tag: [event.value for event in board.Scalars(tag)] for tag in board.Tags()["scalars"]
+    }
     seen["batches"] = refusal(trained, "hf-none", {"parallel.batches": [2, 1]})
     return seen | {"batch": refusal(trained, "hf-none", {"workload.batch": 4})}

@@ -10,6 +10,7 @@ import capture_cases
 import fsdp_cases
 import island_cases
 import launch_cases
+import live_cases
 import torch
 import torch.distributed as dist
 import trainer_cases
@@ -18,6 +19,7 @@ from models import RANK
 
 CASES = vars(attach_cases) | vars(trainer_cases) | vars(capture_cases) | vars(bad_step_cases)
 CASES |= vars(fsdp_cases) | vars(island_cases) | vars(launch_cases) | vars(transformers_cases)
+CASES |= vars(live_cases)
 
 torch.set_num_threads(1)
 dist.init_process_group()

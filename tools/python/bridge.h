@@ -10,6 +10,13 @@
 
 #define GT_BRIDGE_EXPORT __attribute__((visibility("default")))
 
+/* The last step as this rank knows it. A figure that the job does not have is NAN. */
+typedef struct gt_live_view {
+    double step, batch, level, loss;
+    double step_time_s, delay_s, compression_s, waiting_s;
+    double sent_bytes, compression_ratio;
+} gt_live_view;
+
 /* What the host framework does for the engine. The members are the ranks that take part in a step,
  * and a rank's peers are the members that it reduces with. */
 typedef struct gt_host {
@@ -35,6 +42,11 @@ typedef struct gt_host {
     gt_status (*share)(const void *own, void *all, size_t bytes);
     gt_status (*announce)(void *data, size_t bytes);
     gt_status (*publish)(int kind, int64_t step, const void *data, size_t bytes);
+    /* On every rank: its mean loss in the round that is being voted on, each round's end, and each
+     * decision as JSON. */
+    gt_status (*read_loss)(double *loss);
+    gt_status (*show)(const gt_live_view *view);
+    gt_status (*decided)(const char *decision, bool leads);
 } gt_host;
 
 /* What a span's time counts as. Time in no account is compute. */
@@ -229,6 +241,10 @@ GT_BRIDGE_EXPORT gt_status gt_bridge_commit(gt_bridge *bridge, bool has_votes);
 /* Both, for a job that loses no workers. This may run later or on another thread, but must end
  * before any other call. */
 GT_BRIDGE_EXPORT gt_status gt_bridge_observe(gt_bridge *bridge);
+
+/* live.c: tell the host. The second is the controller's sink, and its context the bridge. */
+gt_status gt_bridge_show_step(gt_bridge *bridge);
+void gt_bridge_tell_action(void *context, const char *policy, const gt_action *action);
 
 /* members.c: connects those who take part in the view. */
 GT_BRIDGE_EXPORT gt_status gt_bridge_take_view(gt_bridge *bridge, const gt_view *view);

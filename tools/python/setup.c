@@ -111,6 +111,7 @@ const char *gt_bridge_describe(gt_bridge *bridge) {
         {"unequal_batches", scenario->layout.batches},
         {"keeps_memory", keeps_memory(&scenario->compression)},
         {"state_is_gradient", scenario->compression.spec.compressor->state_per_value}};
+    json_object_set_new(facts, "needs_loss", json_pack("s?", gt_policy_that_needs_loss(scenario)));
     for (size_t i = 0; i < sizeof flags / sizeof flags[0]; i++)
         json_object_set_new(facts, flags[i].name, json_boolean(flags[i].holds));
     return gt_bridge_text(bridge, facts);
@@ -131,7 +132,7 @@ static gt_status init_policies(gt_bridge *bridge, size_t values) {
         if (spec->policy->check)
             GT_TRY(spec->policy->check(spec->config, &setup, error));
     return gt_controller_init(&bridge->loop.controller, scenario->policies, scenario->policy_count,
-                              &setup, gt_publish_action, &bridge->loop, error);
+                              &setup, gt_bridge_tell_action, bridge, error);
 }
 
 gt_status gt_bridge_list_state(gt_bridge *bridge) {
@@ -185,6 +186,7 @@ gt_status gt_bridge_open(gt_bridge *bridge, const gt_host *host, int rank,
     gt_group_assign(&loop->group, NULL);
     gt_group_assign(&bridge->dealt, NULL);
     GT_TRY(gt_controller_start(&loop->controller, engine->error));
+    GT_TRY(bridge->late_status);
     if (!commits)
         GT_TRY(gt_bridge_select(bridge, &loop->group));
     gt_bridge_set_clock(bridge);

@@ -131,6 +131,7 @@ void gt_bridge_end(gt_bridge *bridge, int64_t steps, int64_t passed_over, double
 
 gt_status gt_bridge_vote(gt_bridge *bridge, const double *probes_s) {
     gt_loop *loop = &bridge->loop;
+    GT_TRY(bridge->host.read_loss(&loop->replica.loss));
     bridge->vote.announces = probes_s != NULL;
     if (probes_s)
         memcpy(bridge->probes_s, probes_s, (size_t)loop->controller.setup.ranks * sizeof *probes_s);
@@ -162,7 +163,8 @@ gt_status gt_bridge_commit(gt_bridge *bridge, bool has_votes) {
         GT_TRY(gt_conclude_round(loop, steps, loop->controller.setup.dense_bytes, &bridge->usage));
     else
         loop->progress.step += steps;
-    return bridge->late_status;
+    GT_TRY(bridge->late_status);
+    return has_votes ? gt_bridge_show_step(bridge) : GT_OK;
 }
 
 gt_status gt_bridge_observe(gt_bridge *bridge) {

@@ -17,6 +17,8 @@
 
 enum { KEPT_BYTES = 32 << 20 };
 
+pid_t (*gt_farm_fork)(void) = fork;
+
 typedef struct child {
     pid_t pid; /* 0 for a free place */
     size_t task;
@@ -71,7 +73,7 @@ static gt_status begin(const gt_farm *farm, size_t task, child *c, struct pollfd
     pid_t parent = getpid();
     *c = (child){.task = task};
     c->stream = open_memstream(&c->text, &c->bytes);
-    pid_t pid = c->stream && pipe(ends) == 0 ? fork() : -1;
+    pid_t pid = c->stream && pipe(ends) == 0 ? gt_farm_fork() : -1;
     int cause = errno;
     if (pid == 0)
         work(farm, task, ends[1], parent);

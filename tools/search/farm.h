@@ -6,6 +6,7 @@
 #include "gradtwin/error.h"
 
 #include <jansson.h>
+#include <sys/types.h>
 
 enum { GT_MAX_JOBS = 1024 };
 
@@ -17,6 +18,9 @@ typedef struct gt_farm {
     /* In the parent, in any order: borrows {"result": ...} or {"error": text, "status": number}. */
     gt_status (*done)(void *context, size_t task, json_t *outcome, gt_error *error);
 } gt_farm;
+
+/* What starts a child. A host whose own code runs in the children puts its own way here. */
+extern pid_t (*gt_farm_fork)(void);
 
 /* A task that fails or crashes is an outcome. Only a failure of `done` stops the rest. */
 gt_status gt_farm_run(const gt_farm *farm, size_t tasks, gt_error *error);

@@ -45,7 +45,7 @@ typedef struct gt_observation {
     double hideable_s;               /* compute that ran after the first collective could start */
     double payload_bytes;            /* the encoded gradient, the mean over ranks */
     double traffic_bytes;            /* sent by a rank, the mean over ranks */
-    double loss, learning_rate;      /* NAN without real training */
+    double loss, learning_rate;      /* NAN where the job has none */
     const gt_rank_observation *rank; /* [ranks] */
 } gt_observation;
 
@@ -71,12 +71,13 @@ typedef struct gt_decision {
     /* Agreeing takes time, so a policy may go without an observation for this many steps. It is 0
      * when `decide` is called, and the least that any policy leaves here counts. */
     int64_t quiet_steps;
+    const char *fault; /* a policy that cannot go on says why here, which ends the job */
 } gt_decision;
 
 enum { GT_BATCH_GROWTH = 4 };
 
-/* What a policy may change, so that a scenario where it cannot work is refused. */
-enum { GT_CONTROLS_LEVEL = 1, GT_CONTROLS_MEMBERS = 2, GT_CONTROLS_BATCH = 4 };
+/* What a policy may change and what it needs, so that a job where it cannot work is refused. */
+enum { GT_CONTROLS_LEVEL = 1, GT_CONTROLS_MEMBERS = 2, GT_CONTROLS_BATCH = 4, GT_NEEDS_LOSS = 8 };
 
 /* `config` is the struct that `options` fills. The state is zero at first and holds no pointers:
  * it is copied to returning ranks and into checkpoints. */

@@ -1,6 +1,7 @@
 /* Runs one of the program's commands inside Python's process. */
 #include "api/turn.h"
 #include "cli/cli.h"
+#include "search/farm.h"
 #include "sim/network/clock.h"
 
 #include <signal.h>
@@ -12,6 +13,13 @@
  * JSON of {"documents", "warnings"}, which lasts until this thread's next call. */
 GT_EXPORTED gt_status gt_python_call(int count, char **words, const char *scenario,
                                      bool interruptible, const char **answer, gt_error *error);
+
+/* Python code can run only in a child that Python has forked itself. */
+GT_EXPORTED void gt_python_fork_with(pid_t (*start)(void));
+
+void gt_python_fork_with(pid_t (*start)(void)) {
+    gt_farm_fork = start;
+}
 
 static struct sigaction pythons;
 

@@ -22,6 +22,8 @@ from ._answers import (
 )
 from ._command import get_include
 from ._errors import Error, InputError, Left, Stopped
+from ._policy import Decision, Policy
+from ._policy_structs import Observation, Setup
 
 if TYPE_CHECKING:
     from ._attach import Attachment as Attachment
@@ -33,9 +35,13 @@ if TYPE_CHECKING:
     from ._trainer import Turn as Turn
 
 __all__ = [
+    "Decision",
     "Error",
     "InputError",
     "Left",
+    "Observation",
+    "Policy",
+    "Setup",
     "Stopped",
     "calibrate",
     "check",

@@ -15,6 +15,7 @@ from ._ddp import DdpJob
 from ._errors import Error, InputError
 from ._fsdp import FsdpJob
 from ._job import TIMEOUT, Job, Request
+from ._live import OnDecision
 from ._local_sgd import LocalSgdJob
 from ._native import Bridge
 from ._units import units_of
@@ -58,6 +59,7 @@ def attach(
     output: File | None = None,
     scaler: torch.amp.GradScaler | None = None,
     timeout: timedelta = TIMEOUT,
+    on_decision: OnDecision | None = None,
 ) -> Attachment:
     """Keeps the replicas in step as the scenario says. Every rank calls it, before training.
 
@@ -68,7 +70,8 @@ def attach(
     Workers meet in `store`, and may then be started apart and at any time. Otherwise `group` holds
     the scenario's ranks: by default all, or for DDP without `optimizer` DDP's own. `close` writes
     the result files to `output`. With `scaler`, error feedback follows the loss scale. `timeout`
-    is the longest that a rank waits for another that is alive.
+    is the longest that a rank waits for another that is alive. `on_decision` gets each decision of
+    the policies, as results list them.
     """
     model = getattr(model, "_orig_mod", model)  # torch.compile's wrapper
     optimizer = getattr(optimizer, "optimizer", optimizer)  # accelerate's
@@ -89,7 +92,7 @@ def attach(
         raise InputError("call torch.distributed.init_process_group first, as under torchrun")
     elif group is None:
         group = model.process_group if is_ddp and optimizer is None else dist.group.WORLD
-    request = Request(scenario, changes, group, output, scaler, timeout, store)
+    request = Request(scenario, changes, group, output, scaler, timeout, store, on_decision)
     others = list(state) if isinstance(state, Sequence) else [state]
     if not is_module:
         return _Refusal(model, request)

@@ -12,6 +12,7 @@ import transformers
 from ._attach import Attachment, attach
 from ._command import Changes, File
 from ._errors import InputError
+from ._live import OnDecision
 from ._native import Bridge
 
 _OPTIMIZER = "optimizer of rank "
@@ -21,7 +22,8 @@ class TrainerCallback(transformers.TrainerCallback):  # type: ignore[misc]
     """`trainer.add_callback(gradtwin.TrainerCallback(trainer, "tuned.yaml"))`
 
     It takes the trainer because callbacks are not shown DDP's wrapper. Its state goes in a folder
-    `gradtwin` of each checkpoint. `job` is the attachment, once training has begun.
+    `gradtwin` of each checkpoint. `job` is the attachment, once training has begun. Its
+    metrics join the Trainer's own logs, and its policies see the loss one step late.
     """
 
     def __init__(
@@ -31,10 +33,12 @@ class TrainerCallback(transformers.TrainerCallback):  # type: ignore[misc]
         changes: Changes | None = None,
         *,
         output: File | None = None,
+        on_decision: OnDecision | None = None,
     ) -> None:
         self.job: Attachment | None = None
         self._trainer, self._scenario, self._changes = trainer, scenario, changes
-        self._output = output
+        self._output, self._on_decision = output, on_decision
+        self._step_loss: Any = 0.0
         with contextlib.closing(Bridge(scenario, changes)) as bridge:
             facts = bridge.facts
         self._has_islands = facts["outer"] is not None
@@ -51,6 +55,24 @@ class TrainerCallback(transformers.TrainerCallback):  # type: ignore[misc]
             if (given := getattr(trainer.args, argument)) != planned:
                 cause = f"the Trainer's {argument} is {given}, and {key} is {planned}"
                 raise InputError(f"{cause}; make them equal", os.fspath(scenario))
+
+        self._wrap(trainer)
+
+    def _wrap(self, trainer: Any) -> None:
+        """Callbacks are not shown each step's loss, and those that report get the logs first."""
+        training_step, log = trainer.training_step, trainer.log
+
+        def step_and_add_loss(*arguments: Any, **options: Any) -> Any:
+            loss = training_step(*arguments, **options)  # this micro-batch's part of the step's
+            self._step_loss = self._step_loss + loss
+            return loss
+
+        def log_with_metrics(logs: dict[str, float], *arguments: Any, **options: Any) -> None:
+            own = self.job.metrics() if self.job and "loss" in logs else {}
+            logs |= {f"gradtwin/{name}": own[name] for name in own if name not in ("step", "loss")}
+            log(logs, *arguments, **options)
+
+        trainer.training_step, trainer.log = step_and_add_loss, log_with_metrics
 
     def _state(self) -> dict[str, Any]:
         state: dict[str, Any] = {"gradtwin": self.job}
@@ -96,9 +118,15 @@ class TrainerCallback(transformers.TrainerCallback):  # type: ignore[misc]
             optimizer=trainer.optimizer,
             output=self._output,
             scaler=trainer.accelerator.scaler,
+            on_decision=self._on_decision,
         )
         if state.global_step > 0:
             self._resume(args, state)
+
+    def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        assert self.job
+        self.job.report_loss(self._step_loss)
+        self._step_loss = 0.0
 
     def on_save(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         dcp.save(self._state(), checkpoint_id=self._folder(args, state))

@@ -23,6 +23,7 @@ Changes = Mapping[str, Any]
 Scenario = File | Mapping[str, Any]
 
 _BAD_INPUT = 2
+_policies: list[ctypes.Structure] = []  # which the C code points to
 _UNNAMED = "scenario"  # the name of a dictionary
 _ERROR_LINE = re.compile(r"^(.*?)(?::(\d+):(\d+))?: error: (.*)$", re.MULTILINE)
 
@@ -112,6 +113,25 @@ def _words(command: Sequence[File], changes: Changes | None, flags: dict[str, An
 @functools.cache
 def _library() -> ctypes.CDLL:
     return ctypes.CDLL(str(native_file("libgradtwin_commands.so")))
+
+
+@ctypes.CFUNCTYPE(ctypes.c_int)
+def _fork() -> int:
+    """A child only simulates and exits, so Python's warning about other threads does not apply."""
+    with warnings.catch_warnings(), contextlib.suppress(OSError):
+        warnings.simplefilter("ignore", DeprecationWarning)
+        return os.fork()
+    return -1
+
+
+def define_policy(row: ctypes.Structure) -> None:
+    """Makes a gt_policy known to the commands and to the bridge."""
+    _policies.append(row)
+    _library().gt_python_fork_with(_fork)
+    for library in _library(), ctypes.CDLL(str(native_file("libgradtwin_bridge.so"))):
+        failure = Failure()
+        if status := library.gt_python_define_policy(ctypes.byref(row), ctypes.byref(failure)):
+            raise failure.exception(status)
 
 
 def call(

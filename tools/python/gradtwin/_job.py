@@ -22,6 +22,7 @@ from . import _resharding, _saving, _state
 from ._agreement import Description, check_alike, check_same_job, failed, flatten, gather, identity
 from ._command import Changes, File
 from ._errors import Error, InputError
+from ._live import Live, OnDecision
 from ._native import STEP_RECORD, Bridge, NativeTurn
 from ._network import Network, uses_nccl
 from ._records import Archive, Record, gathered
@@ -43,6 +44,7 @@ class Request:
     scaler: torch.amp.GradScaler | None
     timeout: timedelta
     store: dist.Store | None = None
+    on_decision: OnDecision | None = None
 
 
 class Job:
@@ -64,6 +66,7 @@ class Job:
         self._passed_over = 0  # batches, since the last commit
         self._checked = self._closed = False
         self._last_steps = 0  # once it is closed
+        self._live = Live(request.on_decision)
 
         self._description = self._agree(self._load)
         self._name = self._from_all(uuid.uuid4().hex[:12])[0]
@@ -79,6 +82,7 @@ class Job:
         self._warn_of_gaps(sum(parameter.numel() for parameter in parameters))
 
     def _open_bridge(self) -> None:
+        self._live.needs_loss = self._bridge.facts["needs_loss"]
         devices, values = self._streams.devices, self._reduced_values()
         self._bridge.open(self._host_calls(), self._rank, devices, values, self._commits)
 
@@ -135,7 +139,7 @@ class Job:
 
     def _host_calls(self) -> dict[str, Callable[..., object]]:
         streams = self._streams
-        calls = self._network.host_calls()
+        calls = self._network.host_calls() | self._live.host_calls()
         calls |= {"start": streams.start, "wait": streams.wait, "publish": self._publish}
         if isinstance(streams, QueuedStreams):
             calls |= {"record_event": streams.record_event, "read_event": streams.read_event}
@@ -213,7 +217,9 @@ class Job:
         self._bridge.call("begin")
 
     def _mark_end(self, steps: int) -> None:
+        self._live.check_loss()
         self._streams.call("end", steps, self._passed_over, self._other_bytes)
+        self._live.end_step()
         self._other_bytes = 0
 
     def _end(self) -> None:
@@ -254,6 +260,20 @@ class Job:
         return int(
             turn.position + self._turns_read() * turn.batch * self._bridge.facts["accumulate"]
         )
+
+    def report_loss(self, loss: torch.Tensor | float) -> None:
+        """Shows this rank's loss to the policies, best before the backward pass. They see the mean
+        over a step's calls and over the ranks. It does not wait for the device."""
+        read = self._streams.read_later(torch.as_tensor(loss).detach())
+        self._live.add_loss(read, counts=not self.left_out)
+
+    def metrics(self) -> dict[str, float]:
+        """Figures of the last step that the ranks have agreed on. It asks no other rank."""
+        figures = self._live.metrics() | {"members": self.members}
+        held = None if self._closed else _state.error_feedback(self._bridge, self._device)
+        if held is not None:
+            figures["error_feedback_norm"] = float(held.norm()) / (self._loss_scale or 1)
+        return figures
 
     def _turns_read(self) -> int:
         """Since the bridge last counted samples."""

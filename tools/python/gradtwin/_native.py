@@ -52,6 +52,17 @@ class NativeTurn(ctypes.Structure):
     ]
 
 
+class NativeView(ctypes.Structure):
+    _fields_ = [
+        (name, c_double)
+        for name in (
+            *("step", "batch", "level", "loss"),
+            *("step_time_s", "delay_s", "compression_s", "waiting_s"),
+            *("sent_bytes", "compression_ratio"),
+        )
+    ]
+
+
 class NativePiece(ctypes.Structure):
     _fields_ = [("offset", c_size_t), ("count", c_size_t), ("fragment", c_int)]
 
@@ -71,6 +82,9 @@ _HOST_CALLS: dict[str, list[Any]] = {
     "share": [c_void_p, c_void_p, c_size_t],
     "announce": [c_void_p, c_size_t],
     "publish": [c_int, c_int64, c_void_p, c_size_t],
+    "read_loss": [POINTER(c_double)],
+    "show": [POINTER(NativeView)],
+    "decided": [c_char_p, c_bool],
 }
 
 # The result, then the arguments after the bridge.
@@ -238,10 +252,12 @@ class Bridge:
             found.append(piece)
         return found
 
-    def fields(self) -> list[NativeField]:
+    def fields(self, settles: bool = True) -> list[NativeField]:
         """Where each piece of state lies, until the next `lay_out`."""
+        if settles:
+            self.settle()
         found: list[NativeField] = []
-        while field := self.call("field", len(found)):
+        while field := self.call_unsettled("field", len(found)):
             found.append(field.contents)
         return found
 

@@ -37,6 +37,12 @@ def own_fields(bridge: Bridge, device: torch.device) -> Fields:
     return {f.name.decode(): _view(f, device) for f in bridge.fields() if f.on_device}
 
 
+def error_feedback(bridge: Bridge, device: torch.device) -> torch.Tensor | None:
+    """Without a wait for the ranks' agreement on the last step, which does not change it."""
+    fields = bridge.fields(settles=False)
+    return next((_view(f, device) for f in fields if f.name == b"error_feedback"), None)
+
+
 def kept_fields(bridge: Bridge, device: torch.device) -> Fields:
     """The same as they were before the reduction under way."""
     fields = [NativeField.from_buffer_copy(f) for f in bridge.fields() if f.on_device]

@@ -12,6 +12,7 @@ from ._carried import Stateful
 from ._command import Changes, File
 from ._errors import Error, InputError
 from ._job import TIMEOUT, Request
+from ._live import OnDecision
 from ._whole_replicas import ReplicaJob
 
 _MOST_PASSED_OVER = 100  # batches in a row
@@ -55,6 +56,7 @@ class Trainer(ReplicaJob):
         scaler: torch.amp.GradScaler | None = None,
         timeout: timedelta = TIMEOUT,
         store: dist.Store | None = None,
+        on_decision: OnDecision | None = None,
     ) -> None:
         if isinstance(model, DistributedDataParallel):
             raise InputError("Trainer takes the place of DDP; give it the model itself")
@@ -64,7 +66,9 @@ class Trainer(ReplicaJob):
         others = state if isinstance(state, Sequence) else [state]
         self._has_reduced = False
         super().__init__(
-            model, others, Request(scenario, changes, group, output, scaler, timeout, store)
+            model,
+            others,
+            Request(scenario, changes, group, output, scaler, timeout, store, on_decision),
         )
         self._reduces = False
 
