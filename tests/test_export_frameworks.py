@@ -65,9 +65,12 @@ def seeded_job(seed, framework):
         parallel = {}
     if "optimizer" in workload:
         parallel.pop("zero", None)
+    groups = [{"machine": machine, "count": nodes}]
+    if seed % 3 == 2 and workload["precision"] == "bf16" and machine != "dgx-a100":
+        groups.append({"machine": "dgx-a100", "count": nodes})
     return {
         "steps": 1,
-        "cluster": {"nodes": [{"machine": machine, "count": nodes}]},
+        "cluster": {"nodes": groups},
         "workload": workload,
         "parallel": parallel,
         "job": {"tokens": "100B", "node_mtbf": "200d", "checkpoint_time": "1min"},
@@ -110,6 +113,8 @@ def test_the_framework_understands_the_job_as_planned(gradtwin, framework, count
         ours["global_batch"] = job["workload"]["global_batch"]
         ours["precision"] = job["workload"]["precision"]
         ours["recompute_modules"] = sorted(result.get("recompute_modules", []))
+        if result["parallel"].get("recompute_layers", [1])[0] == 0:  # the first node was launched
+            ours["recompute"] = "none"
         ours["cuda_graphs"] = result.get("cuda_graphs", False)
         ours = {"expert_tp": ours["tp"], "dispatcher": "all-to-all", "ep_overlap": False} | ours
         if understood != {key: ours.get(key) for key in understood}:
