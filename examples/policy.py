@@ -79,9 +79,3 @@ class PythonDc2(gradtwin.Policy):
         self.level: float = min(max(level, self.min_keep), self.max_keep)
         whole_bits = max(math.floor(32 * self.level + 1e-9) / 32, self.min_keep)
         decision.level = whole_bits if setup.level_is_bits else self.level
-
-
-if __name__ == "__main__":
-    changes = {"policies": [{"kind": "python-dc2", "law": "aimd"}]}
-    for made in gradtwin.simulate("scenarios/varying-link.yaml", changes)["decisions"][:5]:
-        print(f"step {made['step']}: keep {made['keep']:.1%}, since {made['reason']}")

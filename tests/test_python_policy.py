@@ -143,8 +143,12 @@ def test_its_settings_and_name_are_checked_as_any_others(package, gradtwin):
         scenario = merged(VARYING, policies=[{"kind": "python-dc2"} | policy], **changes)
         with pytest.raises(package.InputError, match=cause):
             package.simulate(gradtwin.write(scenario))
-    with pytest.raises(package.InputError, match="dc2 is built in"):
-        type("Dc2", (package.Policy,), {})
+    type("Rebalance", (package.Policy,), {})
+    try:
+        with pytest.raises(package.InputError, match="two policies are called rebalance"):
+            package.simulate(VARYING | {"policies": [{"kind": "rebalance"}]})
+    finally:
+        package._command._policies.pop()  # other tests in this process name the built-in one
 
 
 def test_the_manuals_example(package):

@@ -8,11 +8,6 @@
 extern const gt_policy gt_policy_dc2, gt_policy_partial_allreduce, gt_policy_schedule,
     gt_policy_rebalance;
 
-/* Adds a policy, which must last as long as the process, or replaces the one of its name. */
-gt_status gt_policy_define(const gt_policy *policy, gt_error *error);
-/* The built-in ones and then those. Stop at the first NULL. */
-const gt_policy *gt_known_policy_at(size_t index);
-
 /* One member of a policy's state, under the name that checkpoints give it. A table of them ends
  * with a row that has no name. */
 typedef struct gt_policy_field {

@@ -251,6 +251,7 @@ gt_status gt_scenario_load(const gt_scenario_source *source, const json_t *varia
     if (!*scenario)
         return GT_FAIL_MEMORY(error);
     (*scenario)->warnings = json_array();
+    (*scenario)->host_policies = source->policies;
     gt_status status = load(*scenario, source, variations, error);
     if (status != GT_OK) {
         gt_scenario_destroy(*scenario);

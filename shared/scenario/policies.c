@@ -2,7 +2,6 @@
 #include "scenario/sections.h"
 
 #include "base/suggest.h"
-#include "policy/policies.h"
 
 #include <math.h>
 #include <string.h>
@@ -58,6 +57,15 @@ gt_policy_setup gt_scenario_policy_setup(const gt_scenario *scenario) {
                              .local_steps = local ? scenario->strategy.local_steps : 0};
 }
 
+/* The built-in ones, and then the host's. Stop at the first NULL. */
+static const gt_policy *known_at(const gt_scenario *scenario, size_t index) {
+    size_t built_in = 0;
+    while (gt_policy_at(built_in))
+        built_in++;
+    return index < built_in || !scenario->host_policies ? gt_policy_at(index)
+                                                        : scenario->host_policies[index - built_in];
+}
+
 static gt_status find_policy(gt_scenario *scenario, gt_yaml_node *map, const gt_policy **policy,
                              gt_error *error) {
     const gt_yaml_node *kind = gt_yaml_get(map, "kind");
@@ -66,16 +74,21 @@ static gt_status find_policy(gt_scenario *scenario, gt_yaml_node *map, const gt_
     gt_plugin plugin = {0};
     GT_TRY(gt_load_plugin(scenario, map, &plugin, error));
     *policy = plugin.policy;
-    for (size_t i = 0; !plugin.version && gt_known_policy_at(i); i++)
-        if (gt_same_name(gt_known_policy_at(i)->name, kind->text))
-            *policy = gt_known_policy_at(i);
+    for (size_t i = 0; !plugin.version && known_at(scenario, i); i++) {
+        if (!gt_same_name(known_at(scenario, i)->name, kind->text))
+            continue;
+        if (*policy)
+            return GT_FAIL_IN(error, kind->at, "two policies are called %.60s; rename your own",
+                              kind->text);
+        *policy = known_at(scenario, i);
+    }
     if (*policy && gt_same_name((*policy)->name, kind->text))
         return gt_write_default(&scenario->document, map, "kind", (*policy)->name, error);
     gt_suggest suggest = {.typed = kind->text};
     if (plugin.policy)
         gt_suggest_offer(&suggest, plugin.policy->name);
-    for (size_t i = 0; !plugin.version && gt_known_policy_at(i); i++)
-        gt_suggest_offer(&suggest, gt_known_policy_at(i)->name);
+    for (size_t i = 0; !plugin.version && known_at(scenario, i); i++)
+        gt_suggest_offer(&suggest, known_at(scenario, i)->name);
     return GT_FAIL_IN(error, kind->at, "unknown policy '%.60s'; %s", kind->text,
                       gt_suggest_hint(&suggest));
 }

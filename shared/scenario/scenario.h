@@ -75,8 +75,9 @@ typedef struct gt_scenario {
     json_t *warnings; /* an array of sentences */
     struct {
         size_t first, end;
-    } compute_warnings; /* those of them that are about modelled compute */
-    gt_yaml document;   /* as read, with the defaults filled in */
+    } compute_warnings;                    /* those of them that are about modelled compute */
+    gt_yaml document;                      /* as read, with the defaults filled in */
+    const gt_policy *const *host_policies; /* its source's */
     void *libraries[GT_MAX_POLICIES + 1];
     int library_count;
 } gt_scenario;

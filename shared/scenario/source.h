@@ -3,11 +3,14 @@
 #define GT_SCENARIO_SOURCE_H
 
 #include "formats/yaml_tree.h"
+#include "gradtwin/policy.h"
 
 typedef struct gt_scenario_source {
     const char *path; /* its file; with `text`, its name in errors and the base of its paths */
     const char *text; /* YAML or JSON; NULL to read the file */
     json_t *sets;     /* the user's changes, each "KEY.PATH=VALUE"; may be NULL */
+    /* Those that the host program defines, up to a NULL; may be NULL. They outlive the scenario. */
+    const gt_policy *const *policies;
 } gt_scenario_source;
 
 /* Parses it into yaml->root, and makes the user's changes and then the `variations`, which are a

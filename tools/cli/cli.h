@@ -3,6 +3,7 @@
 #define GT_CLI_H
 
 #include "gradtwin/option.h"
+#include "gradtwin/policy.h"
 
 #include <jansson.h>
 
@@ -22,9 +23,10 @@ typedef struct cli_args {
     const char **names, **values; /* the flags, in order */
     int flag_count;
     char **rest; /* the words after "--", for a command that has that flag; else NULL */
-    const char *scenario_text; /* in place of the scenario's file; or NULL */
-    json_t *flag_sets;         /* the changes that other flags than --set stand for; or NULL */
-    json_t *assumed;           /* sentences, where the scenario is made for a model; or NULL */
+    const char *scenario_text;        /* in place of the scenario's file; or NULL */
+    const gt_policy *const *policies; /* as a gt_scenario_source's */
+    json_t *flag_sets; /* the changes that other flags than --set stand for; or NULL */
+    json_t *assumed;   /* sentences, where the scenario is made for a model; or NULL */
     bool json, quiet;
 } cli_args;
 
@@ -39,7 +41,8 @@ typedef struct cli_command {
 } cli_command;
 
 /* Runs the command of argv[1]. */
-gt_status cli_dispatch(int argc, char **argv, const char *scenario_text, gt_error *error);
+gt_status cli_dispatch(int argc, char **argv, const char *scenario_text,
+                       const gt_policy *const *policies, gt_error *error);
 void cli_print_overview(FILE *stream);
 
 gt_status cli_args_parse(const cli_command *command, int argc, char **argv, cli_args *args,

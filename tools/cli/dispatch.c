@@ -62,7 +62,8 @@ static gt_status read_piped_scenario(const cli_command *command, cli_args *args,
 }
 
 static gt_status run_command(const cli_command *command, int argc, char **argv,
-                             const char *scenario_text, gt_error *error) {
+                             const char *scenario_text, const gt_policy *const *policies,
+                             gt_error *error) {
     for (int i = 2; i < argc && strcmp(argv[i], "--") != 0; i++) {
         if (asks_for_help(argv[i])) {
             print_help(command);
@@ -73,6 +74,7 @@ static gt_status run_command(const cli_command *command, int argc, char **argv,
     gt_status status = cli_args_parse(command, argc, argv, &args, error);
     args.commands = COMMANDS;
     args.scenario_text = scenario_text;
+    args.policies = policies;
     char *piped = NULL;
     if (status == GT_OK && !scenario_text)
         status = read_piped_scenario(command, &args, &piped, error);
@@ -84,10 +86,11 @@ static gt_status run_command(const cli_command *command, int argc, char **argv,
     return status;
 }
 
-gt_status cli_dispatch(int argc, char **argv, const char *scenario_text, gt_error *error) {
+gt_status cli_dispatch(int argc, char **argv, const char *scenario_text,
+                       const gt_policy *const *policies, gt_error *error) {
     bool helps = asks_for_help(argv[1]) || strcmp(argv[1], "help") == 0;
     if (helps && argc > 2 && argv[2][0] != '-' && strcmp(argv[2], "help") != 0)
-        return cli_dispatch(3, (char *[]){argv[0], argv[2], "--help", NULL}, NULL, error);
+        return cli_dispatch(3, (char *[]){argv[0], argv[2], "--help", NULL}, NULL, NULL, error);
     if (helps) {
         cli_print_overview(stdout);
         return GT_OK;
@@ -99,7 +102,7 @@ gt_status cli_dispatch(int argc, char **argv, const char *scenario_text, gt_erro
     gt_suggest suggest = {.typed = argv[1]};
     for (const cli_command *const *command = COMMANDS; *command; command++) {
         if (strcmp((*command)->name, argv[1]) == 0)
-            return run_command(*command, argc, argv, scenario_text, error);
+            return run_command(*command, argc, argv, scenario_text, policies, error);
         gt_suggest_offer(&suggest, (*command)->name);
     }
     return GT_FAIL(error, GT_ERR_INPUT, "unknown command '%.60s'; %s", argv[1],

@@ -14,7 +14,10 @@ json_t *cli_sets(const cli_args *args) {
 }
 
 gt_scenario_source cli_source(const cli_args *args, const char *path) {
-    return (gt_scenario_source){.path = path, .text = args->scenario_text, .sets = cli_sets(args)};
+    return (gt_scenario_source){.path = path,
+                                .text = args->scenario_text,
+                                .sets = cli_sets(args),
+                                .policies = args->policies};
 }
 
 gt_status cli_load_scenario(const cli_args *args, const char *path, gt_scenario **scenario,

@@ -11,7 +11,7 @@ target_link_libraries(gradtwin_bridge PRIVATE gt_shared)
 target_link_options(gradtwin_bridge PRIVATE LINKER:--no-undefined LINKER:--exclude-libs,ALL)
 
 # The commands, without MPI. Those that start ranks are left to the program.
-add_library(gradtwin_commands MODULE commands/call.c define.c ${PROJECT_SOURCE_DIR}/exec/launcher.c
+add_library(gradtwin_commands MODULE commands/call.c ${PROJECT_SOURCE_DIR}/exec/launcher.c
                                      ${PROJECT_SOURCE_DIR}/exec/without_mpi/refuse.c)
 set_target_properties(gradtwin_commands PROPERTIES C_VISIBILITY_PRESET hidden
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

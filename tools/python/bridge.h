@@ -179,7 +179,8 @@ GT_BRIDGE_EXPORT gt_status gt_bridge_run_job(gt_bridge *bridge, const gt_op *job
 
 /* setup.c. `error` explains every later failure too. Destroy `*bridge` even after a failure. */
 GT_BRIDGE_EXPORT gt_status gt_bridge_load(const char *path, const char *const *sets, int set_count,
-                                          gt_error *error, gt_bridge **bridge);
+                                          const gt_policy *const *policies, gt_error *error,
+                                          gt_bridge **bridge);
 /* JSON: the scenario, and what the host needs to know of it. */
 GT_BRIDGE_EXPORT const char *gt_bridge_describe(gt_bridge *bridge);
 /* `devices` is one for each stream, or NULL for the CPU. `values` is how many a rank reduces. A job

@@ -39,13 +39,13 @@ static gt_status check_deployable(const gt_scenario *scenario, gt_error *error) 
     return GT_OK;
 }
 
-gt_status gt_bridge_load(const char *path, const char *const *sets, int set_count, gt_error *error,
-                         gt_bridge **bridge) {
+gt_status gt_bridge_load(const char *path, const char *const *sets, int set_count,
+                         const gt_policy *const *policies, gt_error *error, gt_bridge **bridge) {
     *bridge = calloc(1, sizeof **bridge);
     if (!*bridge)
         return GT_FAIL_MEMORY(error);
     (*bridge)->engine.error = error;
-    gt_scenario_source source = {.path = path, .sets = json_array()};
+    gt_scenario_source source = {.path = path, .sets = json_array(), .policies = policies};
     for (int i = 0; i < set_count; i++)
         gt_add_set(source.sets, "%s", sets[i]);
     gt_status status = gt_scenario_load(&source, NULL, &(*bridge)->written, error);

@@ -23,7 +23,7 @@ Changes = Mapping[str, Any]
 Scenario = File | Mapping[str, Any]
 
 _BAD_INPUT = 2
-_policies: list[ctypes.Structure] = []  # which the C code points to
+_policies: list[tuple[str, ctypes.Structure]] = []  # a running job may point to any of them
 _UNNAMED = "scenario"  # the name of a dictionary
 _ERROR_LINE = re.compile(r"^(.*?)(?::(\d+):(\d+))?: error: (.*)$", re.MULTILINE)
 
@@ -124,14 +124,16 @@ def _fork() -> int:
     return -1
 
 
-def define_policy(row: ctypes.Structure) -> None:
+def define_policy(name: str, row: ctypes.Structure) -> None:
     """Makes a gt_policy known to the commands and to the bridge."""
-    _policies.append(row)
+    _policies.append((name, row))
     _library().gt_python_fork_with(_fork)
-    for library in _library(), ctypes.CDLL(str(native_file("libgradtwin_bridge.so"))):
-        failure = Failure()
-        if status := library.gt_python_define_policy(ctypes.byref(row), ctypes.byref(failure)):
-            raise failure.exception(status)
+
+
+def own_policies() -> Any:
+    """The latest of each name, as a gt_scenario_source has them."""
+    rows = dict(_policies).values()
+    return (ctypes.c_void_p * (len(rows) + 1))(*map(ctypes.addressof, rows))
 
 
 def call(
@@ -153,6 +155,7 @@ def call(
         len(words),
         (ctypes.c_char_p * (len(words) + 1))(*map(os.fsencode, words)),
         text,
+        own_policies(),
         interruptible,
         ctypes.byref(answer),
         ctypes.byref(failure),

@@ -22,7 +22,7 @@ from ctypes import (
 )
 from typing import Any
 
-from ._command import Changes, File, assignments, native_file
+from ._command import Changes, File, assignments, native_file, own_policies
 from ._errors import Error, Failure
 
 _RUN_FAILED = 6  # of gt_status
@@ -160,11 +160,10 @@ class Bridge:
         """Starts afresh. It has then to be opened."""
         self.close()
         sets = [text.encode() for text in assignments(changes)]
-        # Positions in the scenario point into these.
-        self._sources = os.fsencode(scenario), (c_char_p * len(sets))(*sets)
-        status = library().gt_bridge_load(
-            *self._sources, len(sets), byref(self.failure), byref(self._pointer)
-        )
+        # The scenario points into these.
+        texts = (c_char_p * len(sets))(*sets)
+        self._sources = os.fsencode(scenario), texts, len(sets), own_policies()
+        status = library().gt_bridge_load(*self._sources, byref(self.failure), byref(self._pointer))
         try:
             self.check(status)
         except Error:

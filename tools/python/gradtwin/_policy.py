@@ -56,7 +56,7 @@ class Policy:
     def __init_subclass__(cls) -> None:
         if "name" not in vars(cls):
             cls.name = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "-", cls.__name__).strip("_").lower()
-        define_policy(_Definition(cls).row)
+        define_policy(cls.name, _Definition(cls).row)
 
     def check(self, setup: Setup) -> None:
         """Raises ValueError for settings or a job that it cannot work with."""
