@@ -115,7 +115,6 @@ def _library() -> ctypes.CDLL:
     return ctypes.CDLL(str(native_file("libgradtwin_commands.so")))
 
 
-@ctypes.CFUNCTYPE(ctypes.c_int)
 def _fork() -> int:
     """A child only simulates and exits, so Python's warning about other threads does not apply."""
     with warnings.catch_warnings(), contextlib.suppress(OSError):
@@ -124,10 +123,13 @@ def _fork() -> int:
     return -1
 
 
+_FORK = ctypes.CFUNCTYPE(ctypes.c_int)(_fork)
+
+
 def define_policy(name: str, row: ctypes.Structure) -> None:
     """Makes a gt_policy known to the commands and to the bridge."""
     _policies.append((name, row))
-    _library().gt_python_fork_with(_fork)
+    _library().gt_python_fork_with(_FORK)
 
 
 def own_policies() -> Any:
