@@ -69,6 +69,13 @@ static inline int gt_first_rank_of_node(const gt_cluster *cluster, int node) {
     return group->first_rank + (node - cluster->node_of[group->first_rank]) * (int)group->gpus;
 }
 
+static inline bool gt_has_one_pace(const gt_cluster *cluster) {
+    bool same = true;
+    for (int g = 0; g < cluster->group_count; g++)
+        same &= cluster->groups[g].pace == cluster->groups->pace;
+    return same;
+}
+
 /* A group that names no site is a site of its own, under the group's name. */
 static inline const char *gt_site_name(const gt_node_group *group) {
     return group->site[0] ? group->site : group->name;

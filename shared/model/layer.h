@@ -126,6 +126,15 @@ static inline const gt_layer *gt_layer_at(const gt_layered_model *model, int lay
     return &model->kinds[model->kind_of[layer]];
 }
 
+static inline double gt_layer_passes_s(const gt_layer *layer) {
+    return layer->passes[GT_PASS_FORWARD].seconds + layer->passes[GT_PASS_BACKWARD].seconds;
+}
+
+/* What one of `tp` ranks sends to the next stage for a micro-batch. */
+static inline double gt_handover_bytes(const gt_layered_model *model, int64_t tp) {
+    return model->activation_bytes / (model->scatters_sends ? (double)tp : 1);
+}
+
 /* The layers with the times of a kind of GPU. Only the first's `kind_of` is kept up. */
 static inline const gt_layered_model *gt_layers_on(const gt_layered_model *model, int gpu) {
     return gpu > 0 && model->gpus[gpu].layers ? model->gpus[gpu].layers : model;

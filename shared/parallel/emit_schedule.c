@@ -307,8 +307,7 @@ static void emit_update(const emission *e) {
 
 static void emit_action(emission *e, const gt_stage_action *action) {
     gt_chunk_pass pass = action->pass;
-    double bytes =
-        e->model->activation_bytes / (e->model->scatters_sends ? (double)e->layout->tp : 1);
+    double bytes = gt_handover_bytes(e->model, e->layout->tp);
     if (action->kind == GT_STAGE_COMPUTES && e->model->by_tensor) {
         emit_tensor_pass(e, pass);
     } else if (action->kind == GT_STAGE_COMPUTES) {

@@ -74,7 +74,7 @@ static void finish_stage(const gt_costing *c, int stage, int first_kind, gt_stag
 
 double gt_handover_s(const gt_costing *c, int stage) {
     const gt_layout *layout = c->layout;
-    double bytes = c->model->activation_bytes / (c->model->scatters_sends ? (double)layout->tp : 1);
+    double bytes = gt_handover_bytes(c->model, layout->tp);
     bool goes_round = layout->vpp > 1 && !gt_schedule_of(layout)->turns_back;
     return stage + 1 < layout->pp || goes_round ? gt_transfer_s(c, stage, bytes) : 0;
 }

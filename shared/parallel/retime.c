@@ -3,17 +3,13 @@
 
 #include <math.h>
 
-static double passes_s(const gt_layer *layer) {
-    return layer->passes[GT_PASS_FORWARD].seconds + layer->passes[GT_PASS_BACKWARD].seconds;
-}
-
 void gt_pass_even_out_stages(gt_role *role, const gt_step_setup *setup) {
     const gt_partition *partition = setup->partition;
     double own_s = 0, all_s = 0;
     for (int layer = 0; layer < partition->model->count; layer++) {
-        all_s += passes_s(gt_layer_at(partition->model, layer));
+        all_s += gt_layer_passes_s(gt_layer_at(partition->model, layer));
         own_s += gt_unit_of(partition, layer)->stage == setup->stage
-                     ? passes_s(gt_layer_at(partition->model, layer))
+                     ? gt_layer_passes_s(gt_layer_at(partition->model, layer))
                      : 0;
     }
     for (gt_op *op = role->ops; own_s > 0 && op < role->ops + role->count; op++)

@@ -31,11 +31,10 @@ static stage_work work_of(const gt_scenario *scenario, const gt_job_part *part) 
         end = gt_chunk_end(layout, model->count, ends, chunk, first);
         for (int layer = first; layer < end && gt_stage_of_chunk(layout, chunk) == part->role;
              layer++) {
-            const gt_layer_pass *passes = own->kinds[model->kind_of[layer]].passes;
             bool is_end = ends && (layer == 0 || layer == model->count - 1);
             work.layers += !is_end;
             work.recomputed += !is_end && model->kind_of[layer] < GT_KEPT;
-            work.passes_s += passes[GT_PASS_FORWARD].seconds + passes[GT_PASS_BACKWARD].seconds;
+            work.passes_s += gt_layer_passes_s(&own->kinds[model->kind_of[layer]]);
         }
     }
     work.passes_s += (double)layout->vpp * (own->pass_idle_s[0] + own->pass_idle_s[1]);

@@ -176,13 +176,6 @@ static void even_out_stages(gt_scenario *scenario) {
     scenario->layout.even_stages = true;
 }
 
-static bool has_one_pace(const gt_cluster *cluster) {
-    bool same = true;
-    for (int g = 0; g < cluster->group_count; g++)
-        same &= cluster->groups[g].pace == cluster->groups->pace;
-    return same;
-}
-
 typedef struct what_if {
     const char *change;
     void (*apply)(gt_scenario *scenario);
@@ -200,7 +193,7 @@ static size_t choose_what_ifs(const gt_scenario *scenario, what_if chosen[MOST_W
         {"GPUs twice as fast", double_gpu_speed, true},
         {"no time to load data", remove_input, scenario->workload.input_s > 0},
         {"stages of equal work", even_out_stages,
-         scenario->layout.pp > 1 && has_one_pace(&scenario->cluster)},
+         scenario->layout.pp > 1 && gt_has_one_pace(&scenario->cluster)},
         {"sequences of equal length", even_out_sequences, gt_lengths_vary(&scenario->conditions)},
         {"no pauses", remove_pauses, has_event(scenario, is_pause)},
         {"no slow GPU", remove_slow_gpus, has_event(scenario, is_slow_gpu)},

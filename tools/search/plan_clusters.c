@@ -2,6 +2,7 @@
  */
 #include "search/plan_clusters.h"
 
+#include "base/divisor.h"
 #include "base/warn.h"
 #include "frameworks/rules.h"
 #include "record/fields.h"
@@ -11,7 +12,6 @@
 
 #include <math.h>
 #include <string.h>
-#include <strings.h>
 
 /* Of one offer's range. */
 enum { ROUND_COUNTS = 10 };
@@ -57,13 +57,7 @@ static bool is_round(const gt_offer *offer, int64_t count) {
 }
 
 static int64_t without_factors_of(int64_t number, int64_t other) {
-    int64_t a = number, b = other;
-    while (b > 0) {
-        int64_t rest = a % b;
-        a = b;
-        b = rest;
-    }
-    return number / a;
+    return number / gt_common_divisor(number, other);
 }
 
 /* dp divides the batch, tp the heads and cp the sequence. What they leave must be a pipeline. */
@@ -147,11 +141,8 @@ static void add_framework_of_stack(const listing *l) {
 }
 
 static bool has_unlike_speeds(const gt_scenario *base) {
-    const gt_cluster *cluster = &base->cluster;
-    bool differ = gt_conditions_have(&base->conditions, GT_EVENT_SLOWDOWN);
-    for (const gt_node_group *g = cluster->groups; g < cluster->groups + cluster->group_count; g++)
-        differ |= g->pace != cluster->groups->pace;
-    return differ;
+    return !gt_has_one_pace(&base->cluster) ||
+           gt_conditions_have(&base->conditions, GT_EVENT_SLOWDOWN);
 }
 
 /* No framework has unequal batches, so those compete in plain PyTorch. */
@@ -284,18 +275,6 @@ static gt_status add_own_members(listing *l, gt_error *error) {
     return status;
 }
 
-static const char *text_or(const gt_yaml_node *map, const char *key, const char *otherwise) {
-    return gt_yaml_get(map, key) ? gt_yaml_get(map, key)->text : otherwise;
-}
-
-/* Offers without a site are where their provider is. Its three letters begin a preset's name. */
-static bool share_network(const gt_yaml_node *a, const gt_yaml_node *b) {
-    const char *site = text_or(a, "site", "");
-    return strcmp(site, text_or(b, "site", "")) == 0 &&
-           (site[0] ||
-            strncasecmp(text_or(a, "machine", "dgx"), text_or(b, "machine", "dgx"), 3) == 0);
-}
-
 /* `extra_sets` has each member's. Without a network between sites, only offers at one place
  * combine. */
 static bool describe_offers(const void *extra_sets, listing *l) {
@@ -315,7 +294,7 @@ static bool describe_offers(const void *extra_sets, listing *l) {
         counts[number] =
             (int64_t)gt_field(json_array_get(request->members, (size_t)number), "most");
         json_object_update(l->extra_set, json_array_get(extra_sets, (size_t)number));
-        are_joined &= !last || share_network(last, map) || gt_has_sites(request);
+        are_joined &= !last || gt_offers_share_network(last, map) || gt_has_sites(request);
         last = map;
     }
     json_object_update_new(l->extra_set, gt_offers_set(request, counts));

@@ -7,6 +7,7 @@
 #include "scenario/used_nodes.h"
 
 #include <string.h>
+#include <strings.h>
 
 static const char *text_of(const gt_yaml_node *map, const char *key) {
     return gt_yaml_get(map, key) ? gt_yaml_get(map, key)->text : "";
@@ -104,6 +105,17 @@ void gt_set_mean_mtbf(const gt_plan_request *request, const int64_t counts[GT_MA
         json_object_set_new(set, "job.node_mtbf",
                             used == 1 ? gt_yaml_to_json(stated)
                                       : json_sprintf("%.0fs", nodes / failures_per_s));
+}
+
+/* Three letters of its provider begin a preset's name. Without a preset it is as a DGX is. */
+static const char *machine_of(const gt_yaml_node *offer) {
+    return text_of(offer, "machine")[0] ? text_of(offer, "machine") : "dgx";
+}
+
+bool gt_offers_share_network(const gt_yaml_node *a, const gt_yaml_node *b) {
+    const char *site = text_of(a, "site");
+    return strcmp(site, text_of(b, "site")) == 0 &&
+           (site[0] || strncasecmp(machine_of(a), machine_of(b), 3) == 0);
 }
 
 bool gt_has_sites(const gt_plan_request *request) {

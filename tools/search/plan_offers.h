@@ -19,4 +19,7 @@ void gt_set_mean_mtbf(const gt_plan_request *request, const int64_t counts[GT_MA
 bool gt_calibration_is_of(const gt_plan_request *request, const gt_yaml_node *offer,
                           const gt_scenario *base);
 
+/* Whether two offers are at one site, or without a site of one provider. */
+bool gt_offers_share_network(const gt_yaml_node *a, const gt_yaml_node *b);
+
 #endif

@@ -22,8 +22,6 @@ from ._answers import (
 )
 from ._command import get_include
 from ._errors import Error, InputError, Left, Stopped
-from ._policy import Decision, Policy
-from ._policy_structs import Observation, Setup
 
 if TYPE_CHECKING:
     from ._attach import Attachment as Attachment
@@ -31,6 +29,8 @@ if TYPE_CHECKING:
     from ._callback import TrainerCallback as TrainerCallback
     from ._capture import Capture as Capture
     from ._capture import capture as capture
+    from ._policy import Decision, Policy
+    from ._policy_structs import Observation, Setup
     from ._trainer import Trainer as Trainer
     from ._trainer import Turn as Turn
 
@@ -62,7 +62,12 @@ __all__ = [
 ]
 
 _LIBRARIES = {"torch": "PyTorch", "transformers": "transformers"}
-_NEED_TORCH = {
+# Imported at their first use. All but those of a policy need PyTorch.
+_MODULE_OF = {
+    "Decision": "_policy",
+    "Policy": "_policy",
+    "Observation": "_policy_structs",
+    "Setup": "_policy_structs",
     "Capture": "_capture",
     "capture": "_capture",
     "Attachment": "_attach",
@@ -74,10 +79,10 @@ _NEED_TORCH = {
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _NEED_TORCH:
+    if name not in _MODULE_OF:
         raise AttributeError(f"module 'gradtwin' has no attribute '{name}'")
     try:
-        return getattr(import_module(f".{_NEED_TORCH[name]}", __name__), name)
+        return getattr(import_module(f".{_MODULE_OF[name]}", __name__), name)
     except ModuleNotFoundError as missing:
         if missing.name not in _LIBRARIES:
             raise

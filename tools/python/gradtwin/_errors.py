@@ -51,6 +51,11 @@ class Failure(ctypes.Structure):
         ("message", ctypes.c_char * 768),
     ]
 
+    def refuse(self, cause: bytes) -> int:
+        """Fills it in for the C code as an error of input, with no place yet. Gives the status."""
+        self.status, self.line, self.file, self.message = _BAD_INPUT, 0, b"", cause
+        return _BAD_INPUT
+
     def exception(self, status: int) -> Error:
         cause = self.message.decode(errors="replace")
         if status != _BAD_INPUT:

@@ -15,7 +15,6 @@ from ._policy_structs import NativeAction, NativeDecision, Observation, Setup, a
 
 _CONTROLS = {"level": 1, "members": 2, "batch": 4}
 _NEEDS_LOSS = 8
-_BAD_INPUT = 1  # of gt_status
 # A setting's gt_option_type, and its field in a slot of the configuration.
 _TYPES: dict[type, tuple[int, Any]] = {
     int: (0, ctypes.c_int64),
@@ -88,12 +87,12 @@ class _Setting:
 
 
 def _settings_of(kind: type[Policy]) -> list[_Setting]:
-    hints, found = get_type_hints(kind), []
+    hints, reserved, found = get_type_hints(kind), get_type_hints(Policy), []
     for name in dir(kind):
         default, hint = getattr(kind, name), hints.get(name)
         default = float(default) if hint is float and type(default) is int else default
         choices = get_args(hint) if get_origin(hint) is Literal and type(default) is str else ()
-        is_own = not (name.startswith("_") or name in get_type_hints(Policy))
+        is_own = not (name.startswith("_") or name in reserved)
         if is_own and (choices or type(default) in (int, float, bool)):
             found.append(_Setting(name, default, choices))
     if len(found) > _MOST_SETTINGS:
@@ -174,11 +173,8 @@ class _Definition:
         try:
             self._instance(config).check(setup.contents)
         except Exception as raised:  # it cannot unwind through C
-            cause = f"{self._kind.name}: {raised}"
-            failure.contents.status, failure.contents.line = _BAD_INPUT, 0
-            failure.contents.file = b""
-            failure.contents.message = _encoded(cause, _MESSAGE_BYTES)
-            return _BAD_INPUT
+            cause = _encoded(f"{self._kind.name}: {raised}", _MESSAGE_BYTES)
+            return int(failure.contents.refuse(cause))
         return 0
 
     def _start(self, config: int, setup: Any, state: int, native: Any) -> None:
