@@ -39,7 +39,7 @@ static void warn_of_gaps(const gt_scenario *scenario, const gt_gpu_choice *choic
             ? "This MPI cannot go on after a death, so failures were only acted out. That needs "
               "ULFM: Open MPI 5, and mpirun --with-ft ulfm."
             : NULL,
-        scenario->workload.timed_as[0]
+        scenario->workload.stands_in
             ? "The run sent the small model's bytes; only its compute time followed timed_as."
             : NULL};
     for (size_t i = 0; i < sizeof sentences / sizeof sentences[0]; i++)

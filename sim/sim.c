@@ -8,6 +8,7 @@
 #include "result/memory_report.h"
 #include "result/summary.h"
 #include "runtime/programs.h"
+#include "runtime/virtual_replicas.h"
 #include "runtime/whole_job.h"
 #include "sim/engine/engine.h"
 
@@ -18,6 +19,16 @@
 /* Gradient, weights, output, optimiser, error feedback and payloads, roughly. */
 static const double COPIES_PER_RANK = 6;
 
+/* Of the weights' size. A user's model has a gradient and two moments beside its weights. */
+static double copies_needed(const gt_scenario *scenario) {
+    const gt_layout *layout = &scenario->layout;
+    if (!scenario->workload.user_model)
+        return COPIES_PER_RANK * scenario->cluster.ranks;
+    double peers = (double)(layout->has_outer_steps ? layout->islands : scenario->cluster.ranks);
+    return COPIES_PER_RANK +
+           peers * (3 * layout->has_outer_steps + 2 * scenario->compression.error_feedback);
+}
+
 /* Past this, a job's time no longer has the digits to count its steps. */
 static const double MOST_JOB_STEPS = 1e12;
 
@@ -26,10 +37,11 @@ gt_status gt_sim_check(const gt_scenario *scenario, bool numeric, gt_error *erro
     int ranks = scenario->cluster.ranks;
     int limit = numeric ? GT_SIM_MAX_NUMERIC_RANKS : GT_SIM_MAX_UNFOLDED_RANKS;
     gt_yaml_node *root = scenario->document.root;
+    const char *flag = workload->user_model ? "train=" : "--numeric";
     if (!gt_world_folds(scenario, numeric) && ranks > limit)
         return GT_FAIL_IN(error, gt_yaml_get(root, "cluster")->key_at,
                           "%d ranks are over the limit of %d for %s", ranks, limit,
-                          numeric                  ? "--numeric"
+                          numeric                  ? flag
                           : gt_job_folds(scenario) ? "detail: message"
                                                    : "a parameter server");
     if ((double)ranks * (double)scenario->steps > GT_SIM_MAX_RANK_STEPS)
@@ -37,11 +49,11 @@ gt_status gt_sim_check(const gt_scenario *scenario, bool numeric, gt_error *erro
                           "ranks times steps is over the limit of %s; simulate fewer steps",
                           gt_show_count(GT_SIM_MAX_RANK_STEPS).text);
     double values = (double)(workload->trains ? workload->trained : workload->profile).parameters;
-    double needed = COPIES_PER_RANK * ranks * values * sizeof(float);
+    double needed = copies_needed(scenario) * values * sizeof(float);
     double memory = (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE);
     if (numeric && needed > memory)
         return GT_FAIL_IN(error, gt_yaml_get(root, "workload")->key_at,
-                          "--numeric needs about %s for these ranks, and this machine has %s",
+                          "%s needs about %s for these ranks, and this machine has %s", flag,
                           gt_show_bytes(needed).text, gt_show_bytes(memory).text);
     return GT_OK;
 }
@@ -59,11 +71,15 @@ static gt_status run_job(gt_engine *engine, void *context) {
 static gt_status simulate_job(job j, gt_world_options options, uint32_t *approximations,
                               gt_error *error) {
     gt_world world;
+    gt_virtual_replicas replicas = {0};
     gt_status status = gt_world_init(&world, j.scenario, options, error);
+    if (status == GT_OK && options.numeric && j.scenario->workload.user_model)
+        status = gt_virtual_replicas_init(j.options.replicas = &replicas, j.scenario, error);
     if (status == GT_OK)
         status = gt_world_run(&world, run_job, &j);
     *approximations |= world.network.flows.approximations;
     gt_world_free(&world);
+    gt_virtual_replicas_free(&replicas);
     return status;
 }
 

@@ -79,6 +79,17 @@ void gt_profile_finish(gt_profile *profile) {
     }
 }
 
+gt_status gt_profile_with_tensors(const gt_profile *like, const gt_shape *shapes, size_t count,
+                                  gt_profile *made, gt_error *error) {
+    *made = *like;
+    GT_TRY(gt_profile_allocate(made, count, error));
+    memcpy(made->shapes, shapes, count * sizeof *shapes);
+    if (like->tensor_count == count)
+        memcpy(made->work, like->work, count * sizeof *made->work);
+    gt_profile_finish(made);
+    return GT_OK;
+}
+
 void gt_profile_free(gt_profile *profile) {
     free(profile->shapes);
     free(profile->work);

@@ -41,6 +41,10 @@ gt_status gt_profile_load(const char *source, gt_profile *profile, gt_error *err
 gt_status gt_profile_allocate(gt_profile *profile, size_t tensor_count, gt_error *error);
 /* Counts the parameters, and scales each pass's shares to sum to 1. */
 void gt_profile_finish(gt_profile *profile);
+/* Makes a profile like another, but for its tensors. The shares of time are kept if they are for as
+ * many. */
+gt_status gt_profile_with_tensors(const gt_profile *like, const gt_shape *shapes, size_t count,
+                                  gt_profile *made, gt_error *error);
 void gt_profile_free(gt_profile *profile);
 
 /* Floats of optimiser state for each weight: Adam is assumed for a transformer, else momentum. */

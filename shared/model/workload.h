@@ -3,6 +3,7 @@
 #define GT_MODEL_WORKLOAD_H
 
 #include "learn/learn.h"
+#include "learn/user_model.h"
 #include "model/layer.h"
 #include "model/profile.h"
 
@@ -40,9 +41,11 @@ typedef struct gt_workload {
     gt_step_times time_scale; /* of an architecture's operators, so that they take a given time */
     char program_path[GT_TEXT_MAX];
     bool trains;
+    bool stands_in; /* the model that trains is not the one that is timed */
     gt_train_config train;
     gt_dataset *dataset;
-    gt_profile trained; /* the real model's tensors */
+    const gt_user_model *user_model; /* trains in place of those two; or NULL */
+    gt_profile trained;              /* the real model's tensors */
 } gt_workload;
 
 enum { GT_DEFAULT_BATCH = 32 }; /* as in the table of the workload's keys */
@@ -54,6 +57,10 @@ static inline bool gt_has_language_defaults(const gt_workload *workload) {
 
 static inline int64_t gt_default_batch(const gt_workload *workload) {
     return gt_has_language_defaults(workload) || workload->global_batch > 0 ? 1 : GT_DEFAULT_BATCH;
+}
+
+static inline bool gt_trains_test_bed(const gt_workload *workload) {
+    return workload->trains && !workload->user_model;
 }
 
 static inline bool gt_clips(const gt_workload *workload) {

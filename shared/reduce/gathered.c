@@ -46,4 +46,9 @@ static gt_status run(gt_bucket_values *v, gt_op_call *call) {
     return GT_OK;
 }
 
-const gt_scheme gt_scheme_gathered = {.start = start, .finish = finish, .needs = needs, .run = run};
+const gt_scheme gt_scheme_gathered = {.start = start,
+                                      .finish = finish,
+                                      .needs = needs,
+                                      .run = run,
+                                      .gathers = true,
+                                      .final_part = DECODE};

@@ -134,4 +134,5 @@ static gt_status run(gt_bucket_values *v, gt_op_call *call) {
     return PARTS[call->op->part](v, call);
 }
 
-const gt_scheme gt_scheme_owned = {.start = start, .finish = finish, .needs = needs, .run = run};
+const gt_scheme gt_scheme_owned = {
+    .start = start, .finish = finish, .needs = needs, .run = run, .final_part = DECODE_SUMS};

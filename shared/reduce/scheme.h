@@ -64,6 +64,9 @@ typedef struct gt_scheme {
     gt_scheme_needs (*needs)(const gt_bucket_values *values, int members);
     gt_status (*run)(gt_bucket_values *values, gt_op_call *call);
     bool frees_payloads; /* they do not outlive its last collective */
+    /* For a gt_commons. Part 0 is the one that encodes the input. */
+    bool gathers;   /* all members' incoming slots end alike */
+    int final_part; /* decodes the mean, which unless it is scattered is the same for all */
 } gt_scheme;
 
 /* Parts of GT_TASK_REDUCE that no scheme emits. The small tensors are the bucket after the last. */

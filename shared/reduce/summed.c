@@ -68,4 +68,5 @@ static gt_status run(gt_bucket_values *v, gt_op_call *call) {
     return GT_OK;
 }
 
-const gt_scheme gt_scheme_summed = {.start = start, .finish = finish, .needs = needs, .run = run};
+const gt_scheme gt_scheme_summed = {
+    .start = start, .finish = finish, .needs = needs, .run = run, .final_part = DECODE};

@@ -203,7 +203,7 @@ gt_job_facts gt_job_facts_of(const gt_scenario *scenario, const char *engine, bo
     for (size_t i = scenario->compute_warnings.end;
          own_speed && i > scenario->compute_warnings.first; i--)
         json_array_remove(warnings, i - 1);
-    if (trains && workload->timed_as[0])
+    if (trains && workload->stands_in)
         gt_warn(
             warnings,
             "Loss and accuracy are those of a small stand-in model; only time and bytes follow the "
@@ -228,7 +228,8 @@ gt_job_facts gt_job_facts_of(const gt_scenario *scenario, const char *engine, bo
     if (lossy && !workload->trains)
         gt_warn(warnings, "These settings change the updates that the model gets, and their cost "
                           "in convergence is "
-                          "unknown here. Measure it with workload.train and sim --numeric.");
+                          "unknown here. Measure it with simulate(train=) in Python, or with "
+                          "workload.train and sim --numeric.");
     return (gt_job_facts){.engine = engine,
                           .name = scenario->name,
                           .ranks = scenario->cluster.ranks,

@@ -7,7 +7,7 @@
 enum { GT_SNAPSHOTS = 32 };
 
 /* Weights are copied, and scored when the job ends or the copies run out. A job that stops at its
- * target scores them at once. */
+ * target scores them at once, and so does a user's model. */
 typedef struct gt_evaluator {
     gt_replica *replica;
     float *snapshots; /* [GT_SNAPSHOTS][values] */
@@ -21,7 +21,7 @@ void gt_evaluator_init(gt_evaluator *evaluator, gt_replica *replica, gt_pool *po
 /* Whether an evaluation falls due as the count of finished steps goes from `before` to `after`. */
 bool gt_evaluation_due(const gt_replica *replica, int64_t before, int64_t after);
 /* Takes the replica's weights, as they are after `steps` steps. */
-void gt_evaluator_take(gt_evaluator *evaluator, int64_t steps, double time_s);
+gt_status gt_evaluator_take(gt_evaluator *evaluator, int64_t steps, double time_s);
 void gt_evaluator_flush(gt_evaluator *evaluator);
 
 uint64_t gt_weights_hash(const gt_replica *replica);

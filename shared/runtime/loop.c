@@ -10,6 +10,7 @@
 #include "runtime/saved_state.h"
 #include "runtime/values.h"
 #include "runtime/verify.h"
+#include "runtime/virtual_values.h"
 #include "runtime/whole_job.h"
 
 #include <math.h>
@@ -27,9 +28,14 @@ static gt_status init_values(gt_loop *loop) {
     reducing.may_feed_back = !trains;
     reducing.trains = trains;
     loop->buckets = programs->partition.buckets[stage][GT_DENSE_WEIGHTS];
-    GT_TRY(gt_replica_init(&loop->replica, scenario, engine,
-                           trains ? &loop->buckets.whole : dense.buckets, pool));
+    if (loop->options->replicas)
+        reducing.commons = gt_virtual_values_init(loop, &dense.setup);
+    else
+        GT_TRY(gt_replica_init(&loop->replica, scenario, engine,
+                               trains ? &loop->buckets.whole : dense.buckets, pool));
     gt_reducer_init(&loop->reducer, &dense.setup, dense.buckets, &reducing, pool);
+    if (reducing.commons)
+        GT_TRY(gt_pool_check(reducing.commons->pool, engine->error));
     GT_TRY(gt_pool_check(pool, engine->error));
     gt_reducer_attach(&loop->reducer, loop->replica.gradient, loop->replica.output);
     return pool->device->holds_values ? gt_values_init(loop) : GT_OK;
@@ -134,7 +140,7 @@ static gt_status evaluate(gt_loop *loop) {
     progress->evaluated_step = progress->step;
     GT_TRY(gt_complete_weights(loop));
     if (gt_keeps_records(loop))
-        gt_evaluator_take(&loop->evaluator, progress->step, progress->time_s);
+        GT_TRY(gt_evaluator_take(&loop->evaluator, progress->step, progress->time_s));
     loop->aside_s += loop->engine->now(loop->engine) - start_s;
     return GT_OK;
 }
@@ -194,7 +200,8 @@ static gt_status conclude(gt_loop *loop) {
                                                                      : GT_OK;
     if (loop->progress.evaluated_step != loop->progress.step)
         GT_TRY(evaluate(loop));
-    gt_final_record final = {gt_weights_hash(&loop->replica)};
+    gt_final_record final = {loop->options->replicas ? gt_virtual_finish(loop)
+                                                     : gt_weights_hash(&loop->replica)};
     GT_TRY(gt_all_equal(loop, final.weights_hash, &final.replicas_identical));
     if (gt_keeps_records(loop))
         engine->publish(engine,

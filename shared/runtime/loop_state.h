@@ -10,6 +10,7 @@
 #include "runtime/options.h"
 #include "runtime/step_setup.h"
 #include "runtime/view.h"
+#include "runtime/virtual_replicas.h"
 
 /* What all members hold alike, besides the weights and the controller. */
 typedef struct gt_progress {
@@ -56,9 +57,10 @@ typedef struct gt_loop {
     /* Local SGD: [values] the weights that the islands share, and the outer momentum. Only the
      * rank's own part of them is kept up. */
     float *anchor, *velocity;
-    float *outer_gradient; /* [values] on the device; its mean takes its place */
-    gt_group block;        /* the ranks among which those parts are divided */
-    bool rejoin_due;       /* an island has returned, and has yet to get the state */
+    /* [values] on the device. They are the same, unless the ranks have a gt_commons. */
+    float *outer_gradient, *outer_mean;
+    gt_group block;  /* the ranks among which those parts are divided */
+    bool rejoin_due; /* an island has returned, and has yet to get the state */
     double round_loss;
     int64_t round_steps;
     /* Sharded clipping: [ranks] each member's part of the squared norm, on the host and on the

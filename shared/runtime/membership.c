@@ -254,9 +254,13 @@ static gt_status transfer_state(gt_loop *loop) {
                                    .data = replica->output,
                                    .scale = controller->setup.dense_bytes /
                                             (double)(all.count * sizeof(float))};
-        gt_replica_upload(replica, replica->output, host, all);
+        if (replica->user_model) /* those who return have its one copy already */
+            broadcast.data = NULL;
+        else
+            gt_replica_upload(replica, replica->output, host, all);
         GT_TRY(loop->engine->collective(loop->engine, &broadcast));
-        gt_replica_download(replica, host, replica->output, all);
+        if (!replica->user_model)
+            gt_replica_download(replica, host, replica->output, all);
     }
     return GT_OK;
 }

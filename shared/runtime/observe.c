@@ -297,7 +297,7 @@ static gt_status decide(gt_loop *loop, const round_totals *totals) {
         .traffic_bytes = sum->sent_bytes / sum->members,
         .loss = sum->loss,
         .learning_rate =
-            scenario->workload.trains
+            gt_trains_test_bed(&scenario->workload)
                 ? gt_learning_rate(&scenario->workload.train, loop->progress.step, scenario->steps)
                 : NAN,
         .rank = loop->observed};

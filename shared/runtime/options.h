@@ -14,6 +14,7 @@ typedef struct gt_job_options {
     int64_t checkpoint_every;      /* steps */
     struct gt_whole_job
         *whole_job; /* not NULL: go on until this is done, skipping ahead as it says */
+    struct gt_virtual_replicas *replicas; /* where a user's model trains; otherwise NULL */
 } gt_job_options;
 
 #endif

@@ -39,7 +39,7 @@ gt_status gt_programs_init(gt_programs *programs, const gt_scenario *scenario, i
     const gt_workload *workload = &scenario->workload;
     const gt_layout *layout = &scenario->layout;
     gt_real_model real = {.rank = rank,
-                          .stand_in = workload->timed_as[0] ? &workload->trained : NULL,
+                          .stand_in = workload->stands_in ? &workload->trained : NULL,
                           .whole_matrices = gt_codec_uses_shapes(&scenario->compression.spec)};
     programs->scenario = scenario;
     programs->step = scenario->program.roles ? &scenario->program : &programs->built;

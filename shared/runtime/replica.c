@@ -86,6 +86,20 @@ void gt_replica_download(gt_replica *replica, float *host, const float *device, 
                           range.count * sizeof(float));
 }
 
+void gt_replica_read_weights(gt_replica *replica, gt_range range) {
+    if (replica->user_model)
+        replica->user_model->read_weights(replica->copy, range.offset, range.count,
+                                          replica->host_weights + range.offset);
+}
+
+void gt_replica_write_weights(gt_replica *replica, gt_range range) {
+    if (replica->user_model)
+        replica->user_model->write_weights(replica->copy, range.offset, range.count,
+                                           replica->host_weights + range.offset);
+    else
+        gt_replica_upload(replica, replica->weights, replica->host_weights, range);
+}
+
 static void forward(gt_replica *replica, int micro_batch) {
     size_t batch = (size_t)replica->batch;
     gt_sampler_draw(replica->sampler, replica->shard, replica->position, batch, replica->samples);

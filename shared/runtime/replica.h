@@ -24,6 +24,9 @@ typedef struct gt_replica {
     gt_model *model;
     gt_sampler *sampler;
     uint32_t *samples;
+    /* In place of those three and the optimiser. The arrays are then gt_virtual_replicas'. */
+    const gt_user_model *user_model;
+    int copy;
     double loss; /* the mean over this step's micro-batches so far */
 
     /* Set these before a step. */
@@ -56,6 +59,10 @@ float gt_replica_update(gt_replica *replica, gt_range range, int64_t update, flo
 /* Copy a range of a real model's array between the host and the device, where they differ. */
 void gt_replica_upload(gt_replica *replica, float *device, const float *host, gt_range range);
 void gt_replica_download(gt_replica *replica, float *host, const float *device, gt_range range);
+
+/* Call the first before using a range of `host_weights`, and the second after changing it. */
+void gt_replica_read_weights(gt_replica *replica, gt_range range);
+void gt_replica_write_weights(gt_replica *replica, gt_range range);
 
 static inline gt_range gt_all_values(const gt_replica *replica) {
     gt_range all = {0, replica->buckets->values};

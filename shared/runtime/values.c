@@ -3,6 +3,7 @@
 
 #include "runtime/outer_values.h"
 #include "runtime/round.h"
+#include "runtime/virtual_values.h"
 
 static bool is_sharded(const gt_loop *loop) {
     return gt_zero_stage(&loop->scenario->strategy) > 0;
@@ -61,7 +62,7 @@ static void bind_island_sum(gt_loop *loop, gt_op_call *call) {
 static void bind_gather(gt_loop *loop, int index, gt_collective *gather) {
     const gt_workload *workload = &loop->scenario->workload;
     const gt_bucket *bucket = &loop->buckets.whole.items[index];
-    bool halved = workload->precision >= GT_FP16 && workload->timed_as[0];
+    bool halved = workload->precision >= GT_FP16 && (workload->stands_in || workload->user_model);
     gather->element = GT_FLOAT32;
     gather->count = bucket->range.count;
     gather->data = loop->replica.weights + bucket->range.offset;
@@ -70,6 +71,8 @@ static void bind_gather(gt_loop *loop, int index, gt_collective *gather) {
 
 gt_status gt_complete_weights(gt_loop *loop) {
     gt_replica *replica = &loop->replica;
+    if (replica->user_model)
+        return GT_OK;
     if (gt_streams(&loop->scenario->strategy))
         return gt_complete_shared_weights(loop);
     if (!is_sharded(loop))
@@ -145,9 +148,10 @@ static void update(gt_loop *loop, const gt_op_call *call) {
     gt_replica *replica = &loop->replica;
     float scale = loop->scenario->layout.has_outer_steps ? 1.0f / (float)own_island_ranks(loop)
                                                          : gt_reducer_finish(&loop->reducer);
-    float share = is_sharded(loop)
-                      ? update_shards(loop, call, scale)
-                      : gt_replica_update(replica, gt_all_values(replica), call->step, scale);
+    double share = replica->user_model ? gt_virtual_update(loop, call->step, scale)
+                   : is_sharded(loop)
+                       ? update_shards(loop, call, scale)
+                       : gt_replica_update(replica, gt_all_values(replica), call->step, scale);
     if (!loop->scenario->layout.has_outer_steps)
         gt_reducer_settle(&loop->reducer, call->device, share);
     loop->round_loss += replica->loss / (double)loop->round_steps;
@@ -196,11 +200,33 @@ static gt_status run_as_member(void *context, gt_op_call *call) {
     return GT_OK;
 }
 
+/* The ranks of a copy have one gradient and one set of weights, so their own collectives are only
+ * timed. */
+static gt_status run_as_virtual(void *context, gt_op_call *call) {
+    gt_loop *loop = context;
+    const gt_op *op = call->op;
+    if (op->task == GT_TASK_BACKWARD && op->starts_pass && op->micro_batch == 0) {
+        begin_step(loop, call->step);
+        return gt_virtual_passes(loop, call);
+    }
+    bool has_own_part = op->task == GT_TASK_NORM && !gt_op_communicates(op);
+    for (int b = 0; has_own_part && b < loop->buckets.whole.count; b++)
+        gt_virtual_share_part(loop, own_part(loop, b));
+    if (has_own_part || op->kind == GT_OP_COMPUTE || op->task == GT_TASK_ACCUMULATE)
+        return GT_OK;
+    GT_TRY(run_as_member(loop, call));
+    if (op->task != GT_TASK_REDUCE)
+        call->collective.data = NULL;
+    return GT_OK;
+}
+
 gt_bindings gt_member_bindings(gt_loop *loop) {
     if (!loop->pool.device->holds_values)
         return (gt_bindings){0};
-    return loop->replica.trains ? (gt_bindings){.run = run_as_member, .context = loop}
-                                : gt_made_up_bindings(&loop->made_up);
+    return loop->replica.trains
+               ? (gt_bindings){.run = loop->replica.user_model ? run_as_virtual : run_as_member,
+                               .context = loop}
+               : gt_made_up_bindings(&loop->made_up);
 }
 
 static gt_status run_on_standby(void *context, gt_op_call *call) {
@@ -215,5 +241,5 @@ static gt_status run_on_standby(void *context, gt_op_call *call) {
 }
 
 gt_bindings gt_standby_bindings(gt_loop *loop) {
-    return (gt_bindings){.run = loop->replica.trains ? run_on_standby : NULL, .context = loop};
+    return (gt_bindings){.run = loop->replica.model ? run_on_standby : NULL, .context = loop};
 }

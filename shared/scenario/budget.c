@@ -67,7 +67,7 @@ gt_status gt_load_budget(gt_scenario *scenario, gt_yaml_node *map, gt_error *err
         return GT_FAIL_IN(error, map->key_at, "a job needs one of samples, tokens and epochs");
     if (budget->tokens > 0 && workload->sequence == 0)
         return GT_FAIL_IN(error, gt_place_of(map, "tokens"), "only a language model has tokens");
-    if (budget->dataset_samples == 0 && workload->trains && !workload->timed_as[0])
+    if (budget->dataset_samples == 0 && workload->dataset && !workload->stands_in)
         budget->dataset_samples = (double)gt_dataset_train_count(workload->dataset);
     if (budget->epochs > 0 && budget->dataset_samples == 0)
         return GT_FAIL_IN(error, gt_place_of(map, "epochs"), "epochs need 'dataset_samples'");

@@ -140,7 +140,7 @@ gt_status gt_resolve_compute(gt_scenario *scenario, const gt_catalog *catalog,
         apply_estimate(scenario, workload, &time);
     resolve_input(&scenario->workload, workload);
     scenario->workload.own_speed =
-        scenario->workload.trains && !scenario->workload.timed_as[0] && !given;
+        scenario->workload.trains && !scenario->workload.stands_in && !given;
     for (int g = 0; g < cluster->group_count; g++)
         cluster->groups[g].pace /= cluster->groups[g].speed;
     return GT_OK;

@@ -8,6 +8,7 @@
 #include "scenario/layers.h"
 #include "scenario/parallel.h"
 #include "scenario/plan.h"
+#include "scenario/pytorch_job.h"
 #include "scenario/sections.h"
 #include "scenario/sweep.h"
 #include "scenario/timed_on.h"
@@ -96,13 +97,21 @@ static gt_status load_target(gt_scenario *scenario, gt_yaml_node *map, gt_error 
     gt_target *target = &scenario->target;
     gt_section section = {"target", {{TARGET_OPTIONS, target}}};
     GT_TRY(gt_read_section(&scenario->document, map, &section, error));
-    if (!scenario->workload.trains)
+    const gt_workload *workload = &scenario->workload;
+    if (!workload->trains && target->loss == 0)
         return GT_FAIL_IN(error, map->key_at, "a target needs real training; set workload.train");
     if ((target->accuracy > 0) == (target->loss > 0))
         return GT_FAIL_IN(error, map->key_at, "a target is either an accuracy or a loss");
-    if (target->accuracy > 0 && !gt_dataset_has_classes(scenario->workload.dataset))
+    if (target->accuracy > 0 &&
+        (workload->user_model || !gt_dataset_has_classes(workload->dataset)))
         return GT_FAIL_IN(error, gt_place_of(map, "accuracy"),
-                          "a forecast has no accuracy; give a target loss");
+                          "a %s has no accuracy; give a target loss",
+                          workload->user_model ? "Training" : "forecast");
+    if (workload->trains)
+        return GT_OK;
+    *target = (gt_target){0}; /* a scenario that was tuned on the user's model has one */
+    gt_warn(scenario->warnings, "The target is not used, since nothing is trained here. Set "
+                                "workload.train, or in Python give train=.");
     return GT_OK;
 }
 
@@ -159,7 +168,6 @@ static gt_status load_sections(gt_scenario *scenario, const gt_catalog *catalog,
     GT_TRY(gt_load_workload(scenario, catalog, gt_yaml_get(root, "workload"), error));
     GT_TRY(gt_check_strategy(scenario, strategy, error));
     gt_warn_outside_calibration(scenario);
-    GT_TRY(load_target(scenario, gt_yaml_get(root, "target"), error));
     GT_TRY(gt_load_budget(scenario, gt_yaml_get(root, "job"), error));
     if (gt_yaml_get(root, "sweep")) {
         GT_TRY(gt_read_sweep(gt_yaml_get(root, "sweep"), &(gt_sweep_settings){0}, error));
@@ -167,6 +175,9 @@ static gt_status load_sections(gt_scenario *scenario, const gt_catalog *catalog,
     }
     GT_TRY(gt_read_child(yaml, root, "compressor", GT_YAML_MAP, &node, error));
     GT_TRY(gt_load_compressor(scenario, node, error));
+    if (scenario->workload.user_model)
+        GT_TRY(gt_adopt_user_model(scenario, error));
+    GT_TRY(load_target(scenario, gt_yaml_get(root, "target"), error));
     GT_TRY(gt_settle_layers(scenario, gt_yaml_get(root, "workload"), error));
     if ((node = gt_yaml_get(root, "measured")))
         GT_TRY(gt_read_section(NULL, node,
@@ -252,6 +263,7 @@ gt_status gt_scenario_load(const gt_scenario_source *source, const json_t *varia
         return GT_FAIL_MEMORY(error);
     (*scenario)->warnings = json_array();
     (*scenario)->host_policies = source->policies;
+    (*scenario)->workload.user_model = source->user_model;
     gt_status status = load(*scenario, source, variations, error);
     if (status != GT_OK) {
         gt_scenario_destroy(*scenario);

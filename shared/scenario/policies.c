@@ -23,8 +23,8 @@ gt_policy_setup gt_scenario_policy_setup(const gt_scenario *scenario) {
     const gt_workload *workload = &scenario->workload;
     double dense_bytes = sizeof(float) * (double)workload->profile.parameters /
                          (double)(scenario->layout.tp * scenario->layout.pp);
-    int slots = workload->trains ? gt_optimizer_slots(&workload->train)
-                                 : gt_profile_optimizer_slots(&workload->profile);
+    int slots = gt_trains_test_bed(workload) ? gt_optimizer_slots(&workload->train)
+                                             : gt_profile_optimizer_slots(&workload->profile);
     double link_rate = INFINITY;
     for (int node = 0; node < cluster->nodes; node += (int)gt_group_of_node(cluster, node)->count)
         link_rate = fmin(link_rate, cluster->nodes == 1
@@ -47,7 +47,7 @@ gt_policy_setup gt_scenario_policy_setup(const gt_scenario *scenario) {
                              .batch = (int)workload->batch,
                              .first_batch = scenario->layout.batches,
                              .steps = scenario->steps,
-                             .trains = workload->trains,
+                             .trains = gt_trains_test_bed(workload),
                              .level = gt_codec_level(spec),
                              .level_is_bits = gt_option_find(spec->compressor->options, "bits") &&
                                               !gt_option_find(spec->compressor->options, "keep"),

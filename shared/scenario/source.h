@@ -4,6 +4,7 @@
 
 #include "formats/yaml_tree.h"
 #include "gradtwin/policy.h"
+#include "learn/user_model.h"
 
 typedef struct gt_scenario_source {
     const char *path; /* its file; with `text`, its name in errors and the base of its paths */
@@ -11,6 +12,7 @@ typedef struct gt_scenario_source {
     json_t *sets;     /* the user's changes, each "KEY.PATH=VALUE"; may be NULL */
     /* Those that the host program defines, up to a NULL; may be NULL. They outlive the scenario. */
     const gt_policy *const *policies;
+    const gt_user_model *user_model; /* to train; may be NULL. It outlives the scenario too. */
 } gt_scenario_source;
 
 /* Parses it into yaml->root, and makes the user's changes and then the `variations`, which are a

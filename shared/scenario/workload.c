@@ -61,7 +61,8 @@ const gt_option gt_workload_options[] = {
     {"timed_as", GT_OPTION_TEXT, WORKLOAD(timed_as), 0, 0, NULL, NULL,
      "With `train`: a profile whose time and bytes the small model stands in for."},
     {"evaluate_every", GT_OPTION_INTEGER, WORKLOAD(evaluate_every), 1, GT_MAX_STEPS, NULL, NULL,
-     "With `train`: steps between evaluations on held-out data; a tenth of the run by default."},
+     "In real training: steps between evaluations on held-out data; a tenth of the run by "
+     "default."},
     {0}};
 
 static const char *language_unused(const void *config, const gt_yaml_node *map, const char *key) {
@@ -81,7 +82,9 @@ static const char *workload_unused(const void *config, const gt_yaml_node *map, 
     bool given = gt_yaml_get(map, "forward") || gt_yaml_get(map, "step_time");
     if (!by_hand && strcmp(key, "layers") == 0)
         return "only a workload given by 'gradient' has equal layers";
-    if (!trains && gt_word_in("timed_as|evaluate_every", key))
+    bool evaluates = trains || ((const gt_workload *)config)->user_model;
+    if ((!trains && strcmp(key, "timed_as") == 0) ||
+        (!evaluates && strcmp(key, "evaluate_every") == 0))
         return "it needs real training; set 'train'";
     if (trains && gt_word_in("density|coincidence", key))
         return "real training makes its own gradients";
@@ -153,15 +156,13 @@ static gt_status load_training(gt_scenario *scenario, gt_yaml_node *map, gt_erro
     gt_workload *workload = &scenario->workload;
     const char *name = gt_yaml_get(map, "train")->text;
     workload->trains = true;
-    if (workload->evaluate_every == 0)
-        workload->evaluate_every = (scenario->steps + 9) / 10;
-
+    workload->stands_in = workload->timed_as[0];
     gt_status status =
         gt_dataset_load(&workload->train, (uint64_t)scenario->seed, &workload->dataset, error);
     GT_TRY(gt_blame_key(status, map, "data", error));
     status = describe_model(workload, name, &workload->trained, error);
     GT_TRY(gt_blame_key(status, map, "train", error));
-    if (workload->timed_as[0])
+    if (workload->stands_in)
         return gt_load_model(workload, &scenario->document, scenario->warnings, map, "timed_as",
                              error);
     return describe_model(workload, name, &workload->profile, error);
@@ -280,6 +281,10 @@ gt_status gt_load_workload(gt_scenario *scenario, const gt_catalog *catalog, gt_
     GT_TRY(gt_locate_model(workload, &scenario->document, map, "model", false, error));
     GT_TRY(gt_locate_model(workload, &scenario->document, map, "timed_as", true, error));
     const gt_yaml_node *train = gt_yaml_get(map, "train");
+    if (train && workload->user_model)
+        return GT_FAIL_IN(error, train->key_at,
+                          "this names a built-in network, and train= gives another; in its place "
+                          "give the 'model' to time, such as a profile from gradtwin.capture");
     if (train && gt_same_name(train->text, "transformer") && !gt_yaml_get(map, "optimizer"))
         GT_TRY(gt_write_default(&scenario->document, map, "optimizer", "adam", error));
     GT_TRY(choose_stack(scenario, map, error));
@@ -297,7 +302,9 @@ gt_status gt_load_workload(gt_scenario *scenario, const gt_catalog *catalog, gt_
         workload->layers = (workload->layers + chunks - 1) / chunks * chunks;
         gt_yaml_remove(map, gt_yaml_get(map, "layers"));
     }
-    if (gt_yaml_get(map, "train"))
+    if ((train || workload->user_model) && workload->evaluate_every == 0)
+        workload->evaluate_every = (scenario->steps + 9) / 10;
+    if (train)
         GT_TRY(load_training(scenario, map, error));
     else if (workload->gradient_bytes > 0)
         GT_TRY(gt_make_equal_layers(workload, false, error));

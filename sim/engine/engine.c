@@ -11,7 +11,7 @@
 #include <string.h>
 
 /* Only the pages in use take memory, but a limit on address space counts them all. */
-enum { NUMERIC_STACK_BYTES = 2 << 20, STACK_BYTES = 192 << 10 };
+enum { NUMERIC_STACK_BYTES = 8 << 20, STACK_BYTES = 192 << 10 };
 
 /* The mean of copied steps is within about 0.3% if there is an original for each square of this
  * much jitter, or so many with pauses. */

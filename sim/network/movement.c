@@ -5,7 +5,7 @@
 #include <string.h>
 
 static void copy(void *to, size_t to_offset, const void *from, size_t from_offset, size_t bytes) {
-    if (to && from)
+    if (to && from && to != from) /* ranks in one process may share an array */
         memcpy((char *)to + to_offset, (const char *)from + from_offset, bytes);
 }
 

@@ -15,11 +15,12 @@ import torch
 import torch.distributed as dist
 import trainer_cases
 import transformers_cases
+import virtual_cases
 from models import RANK
 
 CASES = vars(attach_cases) | vars(trainer_cases) | vars(capture_cases) | vars(bad_step_cases)
 CASES |= vars(fsdp_cases) | vars(island_cases) | vars(launch_cases) | vars(transformers_cases)
-CASES |= vars(live_cases)
+CASES |= vars(live_cases) | vars(virtual_cases)
 
 torch.set_num_threads(1)
 dist.init_process_group()

@@ -3,7 +3,7 @@
 #define GT_CLI_H
 
 #include "gradtwin/option.h"
-#include "gradtwin/policy.h"
+#include "scenario/source.h"
 
 #include <jansson.h>
 
@@ -24,7 +24,8 @@ typedef struct cli_args {
     int flag_count;
     char **rest; /* the words after "--", for a command that has that flag; else NULL */
     const char *scenario_text;        /* in place of the scenario's file; or NULL */
-    const gt_policy *const *policies; /* as a gt_scenario_source's */
+    const gt_policy *const *policies; /* these two as a gt_scenario_source's */
+    const gt_user_model *user_model;
     json_t *flag_sets; /* the changes that other flags than --set stand for; or NULL */
     json_t *assumed;   /* sentences, where the scenario is made for a model; or NULL */
     bool json, quiet;
@@ -40,9 +41,9 @@ typedef struct cli_command {
     bool rereads; /* it may open an input more than once */
 } cli_command;
 
-/* Runs the command of argv[1]. */
-gt_status cli_dispatch(int argc, char **argv, const char *scenario_text,
-                       const gt_policy *const *policies, gt_error *error);
+/* Runs the command of argv[1]. `given` has the text, policies and model of a program that calls it.
+ */
+gt_status cli_dispatch(int argc, char **argv, gt_scenario_source given, gt_error *error);
 void cli_print_overview(FILE *stream);
 
 gt_status cli_args_parse(const cli_command *command, int argc, char **argv, cli_args *args,

@@ -62,8 +62,7 @@ static gt_status read_piped_scenario(const cli_command *command, cli_args *args,
 }
 
 static gt_status run_command(const cli_command *command, int argc, char **argv,
-                             const char *scenario_text, const gt_policy *const *policies,
-                             gt_error *error) {
+                             gt_scenario_source given, gt_error *error) {
     for (int i = 2; i < argc && strcmp(argv[i], "--") != 0; i++) {
         if (asks_for_help(argv[i])) {
             print_help(command);
@@ -73,10 +72,11 @@ static gt_status run_command(const cli_command *command, int argc, char **argv,
     cli_args args;
     gt_status status = cli_args_parse(command, argc, argv, &args, error);
     args.commands = COMMANDS;
-    args.scenario_text = scenario_text;
-    args.policies = policies;
+    args.scenario_text = given.text;
+    args.policies = given.policies;
+    args.user_model = given.user_model;
     char *piped = NULL;
-    if (status == GT_OK && !scenario_text)
+    if (status == GT_OK && !given.text)
         status = read_piped_scenario(command, &args, &piped, error);
     if (status == GT_OK)
         status = command->rereads ? cli_run_on_copies(command, &args, error)
@@ -86,11 +86,10 @@ static gt_status run_command(const cli_command *command, int argc, char **argv,
     return status;
 }
 
-gt_status cli_dispatch(int argc, char **argv, const char *scenario_text,
-                       const gt_policy *const *policies, gt_error *error) {
+gt_status cli_dispatch(int argc, char **argv, gt_scenario_source given, gt_error *error) {
     bool helps = asks_for_help(argv[1]) || strcmp(argv[1], "help") == 0;
     if (helps && argc > 2 && argv[2][0] != '-' && strcmp(argv[2], "help") != 0)
-        return cli_dispatch(3, (char *[]){argv[0], argv[2], "--help", NULL}, NULL, NULL, error);
+        return cli_dispatch(3, (char *[]){argv[0], argv[2], "--help", NULL}, given, error);
     if (helps) {
         cli_print_overview(stdout);
         return GT_OK;
@@ -102,7 +101,7 @@ gt_status cli_dispatch(int argc, char **argv, const char *scenario_text,
     gt_suggest suggest = {.typed = argv[1]};
     for (const cli_command *const *command = COMMANDS; *command; command++) {
         if (strcmp((*command)->name, argv[1]) == 0)
-            return run_command(*command, argc, argv, scenario_text, policies, error);
+            return run_command(*command, argc, argv, given, error);
         gt_suggest_offer(&suggest, (*command)->name);
     }
     return GT_FAIL(error, GT_ERR_INPUT, "unknown command '%.60s'; %s", argv[1],

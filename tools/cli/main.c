@@ -14,7 +14,7 @@ int main(int argc, char **argv) {
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
     gt_error error = {0};
-    gt_status status = cli_dispatch(argc, argv, NULL, NULL, &error);
+    gt_status status = cli_dispatch(argc, argv, (gt_scenario_source){0}, &error);
     if ((fflush(stdout) != 0 || ferror(stdout)) && status == GT_OK)
         status = GT_FAIL(&error, GT_ERR_IO, "cannot write to standard output: %s", strerror(errno));
     if (status == GT_OK)

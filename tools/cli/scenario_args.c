@@ -17,7 +17,8 @@ gt_scenario_source cli_source(const cli_args *args, const char *path) {
     return (gt_scenario_source){.path = path,
                                 .text = args->scenario_text,
                                 .sets = cli_sets(args),
-                                .policies = args->policies};
+                                .policies = args->policies,
+                                .user_model = args->user_model};
 }
 
 gt_status cli_load_scenario(const cli_args *args, const char *path, gt_scenario **scenario,

@@ -6,21 +6,6 @@
 
 #include <string.h>
 
-/* The scenario's shares of time are kept if they are for as many tensors. */
-static gt_status adopt_tensors(gt_bridge *bridge, const gt_shape *shapes, size_t count) {
-    const gt_profile *written = &bridge->written->workload.profile;
-    gt_profile *profile = &bridge->scenario.workload.profile;
-    profile->tensor_count = count;
-    profile->shapes = gt_pool_host(&bridge->layout, count, sizeof *profile->shapes);
-    profile->work = gt_pool_host(&bridge->layout, count, sizeof *profile->work);
-    GT_TRY(gt_pool_check(&bridge->layout, bridge->engine.error));
-    memcpy(profile->shapes, shapes, count * sizeof *shapes);
-    if (written->tensor_count == count)
-        memcpy(profile->work, written->work, count * sizeof *profile->work);
-    gt_profile_finish(profile);
-    return GT_OK;
-}
-
 /* Tensors go in buckets as the builder puts them there. Shards are not matrices: a unit of FSDP is
  * a bucket whatever its size, and an island's bucket is a rank's share of the scenario's. */
 static gt_status form_buckets(gt_bridge *bridge) {
@@ -102,7 +87,10 @@ gt_status gt_bridge_lay_out(gt_bridge *bridge, const gt_shape *shapes, size_t co
     const gt_scenario *scenario = &bridge->scenario;
     gt_pool_free(&bridge->layout);
     bridge->layout = (gt_pool){.device = loop->pool.device};
-    GT_TRY(adopt_tensors(bridge, shapes, count));
+    gt_profile *profile = &bridge->scenario.workload.profile;
+    gt_profile_free(profile);
+    GT_TRY(gt_profile_with_tensors(&bridge->written->workload.profile, shapes, count, profile,
+                                   bridge->engine.error));
     GT_TRY(form_buckets(bridge));
     size_t tensor = 0;
     for (int b = 0; b < loop->buckets.whole.count; b++)

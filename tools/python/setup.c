@@ -2,42 +2,16 @@
 #include "bridge.h"
 
 #include "checkpoint/version1.h"
-#include "formats/reader.h"
 #include "runtime/observe.h"
 #include "runtime/policy_setup.h"
 #include "runtime/round.h"
 #include "runtime/saved_state.h"
 #include "scenario/load.h"
+#include "scenario/pytorch_job.h"
 
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-
-static gt_status check_deployable(const gt_scenario *scenario, gt_error *error) {
-    const gt_layout *layout = &scenario->layout;
-    const gt_yaml_node *root = scenario->document.root, *strategy = gt_yaml_get(root, "strategy");
-    const struct {
-        const char *key;
-        int64_t size;
-    } axes[] = {{"tp", layout->tp}, {"pp", layout->pp}, {"cp", layout->cp}, {"ep", layout->ep}};
-    for (size_t i = 0; i < sizeof axes / sizeof axes[0]; i++)
-        if (axes[i].size > 1)
-            return GT_FAIL_IN(error, gt_place_of(gt_yaml_get(root, "parallel"), axes[i].key),
-                              "a PyTorch job can take data parallelism, sharded or not, but not %s "
-                              "%d; `gradtwin export` gives a framework's settings for that",
-                              axes[i].key, (int)axes[i].size);
-    if (scenario->strategy.kind == GT_PARAMETER_SERVER)
-        return GT_FAIL_IN(error, gt_place_of(strategy, "kind"),
-                          "a PyTorch job can take allreduce, sharded or local-sgd, but not "
-                          "parameter-server");
-    if (layout->island_of)
-        return GT_FAIL_IN(error, gt_place_of(strategy, "island"),
-                          "a PyTorch job needs islands of one size");
-    if (scenario->strategy.kind == GT_SHARDED && scenario->compression.min_bytes > 0)
-        return GT_FAIL_IN(error, gt_place_of(gt_yaml_get(root, "compressor"), "min_size"),
-                          "'min_size' needs whole tensors, and FSDP cuts them");
-    return GT_OK;
-}
 
 gt_status gt_bridge_load(const char *path, const char *const *sets, int set_count,
                          const gt_policy *const *policies, gt_error *error, gt_bridge **bridge) {
@@ -51,7 +25,7 @@ gt_status gt_bridge_load(const char *path, const char *const *sets, int set_coun
     gt_status status = gt_scenario_load(&source, NULL, &(*bridge)->written, error);
     json_decref(source.sets);
     GT_TRY(status);
-    return check_deployable((*bridge)->written, error);
+    return gt_check_pytorch_job((*bridge)->written, error);
 }
 
 const char *gt_bridge_text(gt_bridge *bridge, json_t *document) {
@@ -154,6 +128,8 @@ gt_status gt_bridge_open(gt_bridge *bridge, const gt_host *host, int rank,
     bridge->scenario = *bridge->written;
     bridge->scenario.workload.trains = false;
     bridge->scenario.workload.model = (gt_layered_model){0}; /* until its tensors are known */
+    bridge->scenario.workload.profile.shapes = NULL;
+    bridge->scenario.workload.profile.work = NULL;
     bridge->scenario.program = (gt_program){0};
     bridge->scenario.controls |= commits ? GT_CONTROLS_MEMBERS : 0;
     gt_bridge_fill_engine(bridge);
@@ -227,6 +203,7 @@ void gt_bridge_destroy(gt_bridge *bridge) {
     gt_controller_free(&bridge->loop.controller);
     gt_program_free(&bridge->reduction);
     gt_layers_free(&bridge->scenario.workload.model);
+    gt_profile_free(&bridge->scenario.workload.profile);
     gt_pool_free(&bridge->layout);
     gt_pool_free(&bridge->loop.pool);
     gt_scenario_destroy(bridge->written);

@@ -106,7 +106,7 @@ static json_t *look_up(const gt_scenario *scenario) {
 json_t *gt_convergence_of(const gt_scenario *scenario, bool trained) {
     if (trained)
         return json_pack("{ss ss}", "basis", "trained", "note",
-                         scenario->workload.timed_as[0]
+                         scenario->workload.stands_in
                              ? "trained here, on a small stand-in for the model that was timed"
                              : "trained here, and part of the time to the target");
     if (is_exact(scenario))

@@ -51,6 +51,13 @@ gt_status gt_outcome_status(const json_t *outcome, gt_error *error) {
     return status;
 }
 
+static json_t *outcome_of(const gt_farm *farm, size_t task) {
+    gt_error error = {0};
+    json_t *result = NULL;
+    error.status = farm->run(farm->context, task, &result, &error);
+    return error.status == GT_OK ? json_pack("{so}", "result", result) : gt_failed_outcome(&error);
+}
+
 static void work(const gt_farm *farm, size_t task, int output, pid_t parent) {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (getppid() != parent)
@@ -58,11 +65,7 @@ static void work(const gt_farm *farm, size_t task, int output, pid_t parent) {
     /* Programs are built and freed again and again, and fresh pages cost more than filling them. */
     mallopt(M_MMAP_THRESHOLD, KEPT_BYTES);
     mallopt(M_TRIM_THRESHOLD, 4 * KEPT_BYTES);
-    gt_error error = {0};
-    json_t *result = NULL;
-    error.status = farm->run(farm->context, task, &result, &error);
-    json_t *outcome =
-        error.status == GT_OK ? json_pack("{so}", "result", result) : gt_failed_outcome(&error);
+    json_t *outcome = outcome_of(farm, task);
     FILE *stream = fdopen(output, "w");
     _exit(!stream || json_dumpf(outcome, stream, JSON_COMPACT) != 0 || fclose(stream) != 0);
 }
@@ -144,7 +147,20 @@ static gt_status tend(const gt_farm *farm, size_t tasks, int jobs, child *childr
     }
 }
 
+static gt_status run_in_process(const gt_farm *farm, size_t tasks, gt_error *error) {
+    gt_status status = GT_OK;
+    for (size_t task = 0; task < tasks && status == GT_OK; task++) {
+        json_t *outcome = outcome_of(farm, task);
+        status = gt_interrupted ? gt_fail_interrupted(error)
+                                : farm->done(farm->context, task, outcome, error);
+        json_decref(outcome);
+    }
+    return status;
+}
+
 gt_status gt_farm_run(const gt_farm *farm, size_t tasks, gt_error *error) {
+    if (farm->in_process)
+        return run_in_process(farm, tasks, error);
     cpu_set_t cores;
     int jobs = farm->jobs > 0                                    ? farm->jobs
                : sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores)

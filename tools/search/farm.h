@@ -6,12 +6,14 @@
 #include "gradtwin/error.h"
 
 #include <jansson.h>
+#include <stdbool.h>
 #include <sys/types.h>
 
 enum { GT_MAX_JOBS = 1024 };
 
 typedef struct gt_farm {
-    int jobs; /* at once; 0 means one for each core */
+    int jobs;        /* at once; 0 means one for each core */
+    bool in_process; /* one task at a time, and no child: for code that cannot be forked */
     void *context;
     /* In the child. `*result` is a new reference. */
     gt_status (*run)(void *context, size_t task, json_t **result, gt_error *error);

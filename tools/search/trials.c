@@ -1,4 +1,5 @@
-/* Simulates each candidate in a process of its own. */
+/* Simulates each candidate in a process of its own, unless a user's model trains: neither OpenMP
+ * nor CUDA outlives a fork. */
 #include "search/trials.h"
 
 #include "record/fields.h"
@@ -71,9 +72,12 @@ gt_status gt_trials_run(const gt_trials *trials, json_t *candidates, gt_error *e
     for (size_t i = 0; i < json_array_size(candidates); i++)
         if (!gt_field_at(json_array_get(candidates, i), "result"))
             json_array_append_new(b.waiting, json_integer((json_int_t)i));
-    gt_status status =
-        gt_farm_run(&(gt_farm){.jobs = trials->jobs, .context = &b, .run = simulate, .done = keep},
-                    json_array_size(b.waiting), error);
+    gt_status status = gt_farm_run(&(gt_farm){.jobs = trials->jobs,
+                                              .in_process = trials->source->user_model,
+                                              .context = &b,
+                                              .run = simulate,
+                                              .done = keep},
+                                   json_array_size(b.waiting), error);
     json_decref(b.waiting);
     return status;
 }

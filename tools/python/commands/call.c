@@ -10,11 +10,11 @@
 #define GT_EXPORTED __attribute__((visibility("default")))
 
 /* `scenario`, if it is not NULL, is the text of the scenario that the words name, and `policies`
- * are as a gt_scenario_source's. `*answer` is the JSON of {"documents", "warnings"}, which lasts
- * until this thread's next call. */
+ * and `model` are as a gt_scenario_source's. `*answer` is the JSON of {"documents", "warnings"},
+ * which lasts until this thread's next call. */
 GT_EXPORTED gt_status gt_python_call(int count, char **words, const char *scenario,
-                                     const gt_policy *const *policies, bool interruptible,
-                                     const char **answer, gt_error *error);
+                                     const gt_policy *const *policies, const gt_user_model *model,
+                                     bool interruptible, const char **answer, gt_error *error);
 
 /* Python code can run only in a child that Python has forked itself. */
 GT_EXPORTED void gt_python_fork_with(pid_t (*start)(void));
@@ -32,15 +32,17 @@ static void interrupt(int number) {
 }
 
 gt_status gt_python_call(int count, char **words, const char *scenario,
-                         const gt_policy *const *policies, bool interruptible, const char **answer,
-                         gt_error *error) {
+                         const gt_policy *const *policies, const gt_user_model *model,
+                         bool interruptible, const char **answer, gt_error *error) {
     static _Thread_local char *text;
     gt_turn turn = gt_turn_begin();
     json_t *heard = json_pack("{s[] s[]}", "documents", "warnings");
     if (interruptible)
         sigaction(SIGINT, &(struct sigaction){.sa_handler = interrupt}, &pythons);
     cli_listen(heard);
-    gt_status status = cli_dispatch(count, words, scenario, policies, error);
+    gt_status status = cli_dispatch(
+        count, words,
+        (gt_scenario_source){.text = scenario, .policies = policies, .user_model = model}, error);
     cli_listen(NULL);
     if (interruptible)
         sigaction(SIGINT, &pythons, NULL);

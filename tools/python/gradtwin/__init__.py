@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from ._policy_structs import Observation, Setup
     from ._trainer import Trainer as Trainer
     from ._trainer import Turn as Turn
+    from ._training import Training as Training
 
 __all__ = [
     "Decision",
@@ -74,6 +75,7 @@ _MODULE_OF = {
     "attach": "_attach",
     "Trainer": "_trainer",
     "TrainerCallback": "_callback",
+    "Training": "_training",
     "Turn": "_trainer",
 }
 

@@ -4,13 +4,29 @@ A scenario is a path or a dictionary. Further keywords are the command's flags: 
 `--max-ratio 8`, and `output` is `-o`.
 """
 
+import contextlib
+import ctypes
 import tempfile
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ._command import Changes, File, Scenario, as_yaml, call, launch
+from ._errors import InputError
 from ._notebook import Answer, Report, Rows
+
+if TYPE_CHECKING:
+    from ._training import Training
+
+
+def _model_of(
+    train: "Training | None",
+) -> contextlib.AbstractContextManager[ctypes.Structure | None]:
+    if train is None:
+        return contextlib.nullcontext()
+    if not hasattr(train, "_lent"):
+        raise InputError(f"train= takes a gradtwin.Training, not a {type(train).__name__}")
+    return train._lent()
 
 
 def check(scenario: Scenario, changes: Changes | None = None) -> dict[str, Any]:
@@ -18,15 +34,28 @@ def check(scenario: Scenario, changes: Changes | None = None) -> dict[str, Any]:
     return call(["check"], scenario, changes)
 
 
-def simulate(scenario: Scenario, changes: Changes | None = None, **flags: Any) -> Answer:
-    """The summary of `gradtwin sim`, after `changes` such as {"cluster.nodes.0.count": 16}."""
-    return Answer(call(["sim"], scenario, changes, **flags), flags.get("output"))
+def simulate(
+    scenario: Scenario,
+    changes: Changes | None = None,
+    *,
+    train: "Training | None" = None,
+    **flags: Any,
+) -> Answer:
+    """The summary of `gradtwin sim`, after `changes` such as {"cluster.nodes.0.count": 16}.
+
+    With `train`, that model learns under the simulator's clock, and the summary has its losses.
+    """
+    with _model_of(train) as model:
+        flags |= {"numeric": True} if model else {}
+        return Answer(call(["sim"], scenario, changes, model, **flags), flags.get("output"))
 
 
 def sweep(
     scenario: Scenario,
     vary: Mapping[str, str | Iterable[Any]] | None = None,
     changes: Changes | None = None,
+    *,
+    train: "Training | None" = None,
     **flags: Any,
 ) -> Rows:
     """A row for each combination of values, as `pandas.DataFrame` takes them.
@@ -38,7 +67,9 @@ def sweep(
         f"{key}={values if isinstance(values, str) else ','.join(map(as_yaml, values))}"
         for key, values in (vary or {}).items()
     ]
-    return Rows(call(["sweep"], scenario, changes, vary=ranges, **flags))
+    with _model_of(train) as model:
+        flags |= {"numeric": True} if model else {}
+        return Rows(call(["sweep"], scenario, changes, model, vary=ranges, **flags))
 
 
 def plan(scenario: Scenario, changes: Changes | None = None, **flags: Any) -> Answer:
@@ -54,12 +85,19 @@ def tune(
     changes: Changes | None = None,
     *,
     compressors: Iterable[str] | None = None,
+    train: "Training | None" = None,
     **flags: Any,
 ) -> Answer:
-    """The report of `gradtwin tune`, which writes the best scenario to `output`."""
+    """The report of `gradtwin tune`, which writes the best scenario to `output`.
+
+    With `train`, it ranks by the time that this model takes to the scenario's `target.loss`, and
+    trains it for at most `budget` steps in all.
+    """
     if compressors is not None and not isinstance(compressors, str):
         compressors = ",".join(compressors)
-    return Answer(call(["tune"], scenario, changes, compressors=compressors, **flags))
+    with _model_of(train) as model:
+        flags = {"objective": "time-to-accuracy" if model else None} | flags
+        return Answer(call(["tune"], scenario, changes, model, compressors=compressors, **flags))
 
 
 def export(

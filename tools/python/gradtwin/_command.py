@@ -142,6 +142,7 @@ def call(
     command: Sequence[File],
     scenario: Scenario | None = None,
     changes: Changes | None = None,
+    user_model: ctypes.Structure | None = None,
     **flags: Any,
 ) -> dict[str, Any]:
     """The command's JSON document. Warnings that are not part of it become Python's."""
@@ -158,6 +159,7 @@ def call(
         (ctypes.c_char_p * (len(words) + 1))(*map(os.fsencode, words)),
         text,
         own_policies(),
+        user_model and ctypes.byref(user_model),
         interruptible,
         ctypes.byref(answer),
         ctypes.byref(failure),
