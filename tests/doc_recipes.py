@@ -189,7 +189,7 @@ RECIPES = [
         needs=("astra-sim",),
     ),
     script("tools/dev/bench/import_memory.py", "0.01", before="cp gpu.json.gz nccl_data.json.gz"),
-    script("tools/dev/bench/sites.py lab", needs=("lab",)),
+    script("tools/dev/bench/sites.py", needs=("lab",)),
     script("tools/dev/bench/planner.py lab", needs=("lab",)),
     script("tools/dev/bench/dc2_time_to_accuracy.py", "--seeds 1", needs=("fashion-mnist",)),
     script("tools/dev/bench/training.py", "--steps 10", needs=("fashion-mnist",)),
