@@ -46,9 +46,10 @@ CASES = {
         "accelerated",
         "callback",
         "live_view",
+        "virtual_compressors",
         *BAD_STEPS,
     ],
-    3: [*BOTH, "straggler", "rebalance"],
+    3: [*BOTH, "straggler", "rebalance", "virtual_members"],
     4: [
         *["like_fsdp", "sharded_compressors", "sharded_results", "sharded_refusals", "compiled"],
         *["through_checkpoints", "other_rank_counts", "shared_out", "sharded_capture", "traced"],
@@ -64,6 +65,7 @@ CASES = {
             "skipped_sharded_batch",
             "accumulating_in_shards",
             "bad_batches_on_an_island",
+            "virtual_islands",
         ],
     ],
 }
@@ -683,3 +685,27 @@ def test_the_example_goes_the_whole_way(gradtwin):
     summary = gradtwin.read_json("results/summary.json")
     assert (summary["model"], summary["gradient_bytes"]) == ("ResNet", 4 * 11_181_642)
     assert summary["compression_ratio"] > 3
+
+
+@pytest.mark.parametrize(
+    ("ranks", "case"),
+    [("two", "virtual_compressors"), ("three", "virtual_members"), ("four", "virtual_islands")],
+)
+def test_virtual_replicas_end_with_the_weights_of_real_ones(request, ranks, case):
+    job = request.getfixturevalue(ranks)
+    seen = job[case][0]
+    for name, variant in seen.items():
+        assert max(variant["gap"], variant["buffers"]) < 1e-6 < 0.01 < variant["moved"], name
+    if case == "virtual_compressors":
+        assert set(job.names) < set(seen)
+    if case == "virtual_members":
+        assert seen["left"]["out"] == [*range(4, 12)]
+        assert seen["returned"]["out"][0] == 3
+        assert seen["returned"]["out"][-1] < 11
+
+
+def test_a_users_own_model_in_one_process():
+    checks = ROOT / "tests/torch_cases/own_model_checks.py"
+    subprocess.run(
+        [PYTHON, "-m", "pytest", "-q", "--noconftest", checks], env=ENVIRONMENT, check=True
+    )

@@ -76,9 +76,7 @@ def test_the_winner_is_scored_on_unseen_seeds(gradtwin):
 
 
 def test_time_to_accuracy_measures_convergence_and_run_takes_the_result(gradtwin):
-    workload = {**SYNTHETIC, "forward": "1ms", "backward": "2ms", "evaluate_every": 4}
-    scenario = local(2, workload, 100, target={"accuracy": "35%"})
-    scenario["cluster"]["nodes"][0]["nic"] = "1Mbps"
+    scenario = slow_training()
     flags = ["--objective", "time-to-accuracy", "--compressors", "topk"]
     advice, best = tuned(gradtwin, scenario, *flags)
     assert best["compressor"]["kind"] == "topk"
@@ -86,9 +84,72 @@ def test_time_to_accuracy_measures_convergence_and_run_takes_the_result(gradtwin
     assert gradtwin.json("run", "best.yaml", "--backend", "mpi")["target"]["reached"]
 
 
+def slow_training(nic="1Mbps", **keys):
+    workload = {**SYNTHETIC, "forward": "1ms", "backward": "2ms", "evaluate_every": 4}
+    scenario = local(2, workload, 100, **{"target": {"accuracy": "35%"}, **keys})
+    scenario["cluster"]["nodes"][0]["nic"] = nic
+    return scenario
+
+
+@pytest.mark.parametrize("budget", [800, 1700, 4000])
+def test_training_keeps_to_its_budget(gradtwin, budget):
+    advice, _ = tuned(gradtwin, slow_training(), "--objective=time-to-accuracy", "--budget", budget)
+    training = advice["training"]
+    assert 0 < training["used_steps"] <= budget
+    assert advice["held_out"]["seeds"] >= 3
+    assert (training["untried"] > 0) == ("budget ran out" in str(advice["result"]["warnings"]))
+    if budget == 800:
+        assert training["untried"] > 0
+    else:
+        assert training["stopped_early"] > 0
+        assert advice["held_out"]["after"] < advice["held_out"]["before"] / 2
+
+
+def test_timing_alone_rules_out_compression_on_a_fast_link(gradtwin):
+    advice, _ = tuned(gradtwin, slow_training("100Gbps"), "--objective=time-to-accuracy")
+    assert not advice["changed"]
+    assert advice["training"]["trained"] == 1
+    assert advice["training"]["ruled_out"] > 20
+
+
+def test_the_spread_and_the_ties_are_those_of_unseen_seeds(gradtwin):
+    scenario = slow_training()
+    advice, _ = tuned(gradtwin, scenario, "--objective=time-to-accuracy", "--budget=6000")
+    assert advice["held_out"]["seeds"] == 6
+
+    def time_to_target(sets, seed):
+        flags = [f"--set={change}" for change in [*sets, f"seed={seed}"]]
+        curve = gradtwin.sim(scenario, "--numeric", *flags)["evaluations"]
+        at = next(i for i, point in enumerate(curve) if point["accuracy"] >= 0.35)
+        ends = curve[max(at - 1, 0) : at + 1]
+        return np.interp(0.35, [p["accuracy"] for p in ends], [p["time_s"] for p in ends])
+
+    def times(sets):
+        return np.array([time_to_target(sets, seed) for seed in range(1001, 1007)])
+
+    best = times(advice["sets"])
+    assert advice["held_out"]["after_range"] == pytest.approx([min(best), max(best)])
+    for other in advice["runners_up"]:
+        own = times(other["sets"])
+        assert other["score"] == pytest.approx(own.mean())
+        gaps = np.log(own / best)
+        margin = 2.5706 * gaps.std(ddof=1) / 6**0.5  # Student's t
+        assert other["tie"] == (abs(gaps.mean()) < max(margin, 0.01))
+    assert {other["tie"] for other in advice["runners_up"]} == {True, False}
+
+
+def test_a_target_out_of_reach_is_reported_after_one_run(gradtwin):
+    path = gradtwin.write(slow_training(target={"loss": 1e-6}))
+    refused = gradtwin("tune", path, "--objective=time-to-accuracy", status=1)
+    assert "even without compression the job ends at a loss of" in refused.stderr
+    refused = gradtwin("tune", path, "--objective=time-to-accuracy", "--budget=799", status=2)
+    assert "at least 800 steps" in refused.stderr
+
+
 @pytest.mark.parametrize(
     ("flags", "cause"),
     [
+        (["--budget", "1000"], "of real training"),
         (["--objective", "cost"], "price"),
         (["--objective", "time-to-accuracy"], "target"),
         (["--objective", "costs"], "did you mean 'cost'"),
@@ -125,9 +186,7 @@ def test_local_steps_change_only_within_their_bound(gradtwin):
 
 
 def test_local_steps_are_ranked_by_time_to_the_target_when_a_model_trains(gradtwin):
-    workload = {**SYNTHETIC, "forward": "1ms", "backward": "2ms", "evaluate_every": 4}
-    scenario = local(2, workload, 100, target={"accuracy": "35%"}, strategy=LOCAL_SGD)
-    scenario["cluster"]["nodes"][0]["nic"] = "1Mbps"
+    scenario = slow_training(strategy=LOCAL_SGD)
     advice, best = tuned(gradtwin, scenario, "--objective=time-to-accuracy", "--compressors=none")
     assert advice["convergence"]["basis"] == "trained"
     assert best["strategy"]["local_steps"] > 4

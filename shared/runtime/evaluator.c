@@ -24,8 +24,11 @@ static void record_score(gt_evaluator *evaluator, int64_t steps, double time_s,
     const gt_target *target = &evaluator->replica->scenario->target;
     gt_evaluation_record record = {time_s, score.loss, score.accuracy, score.baseline_loss};
     engine->publish(engine, &(gt_record){GT_RECORD_EVALUATION, steps, &record, sizeof record});
-    evaluator->stop |= target->stop && (target->accuracy > 0 ? score.accuracy >= target->accuracy
-                                                             : score.loss <= target->loss);
+    double level = gt_level_of(target, score.loss, score.accuracy);
+    evaluator->stop |=
+        target->stop &&
+        (level <= gt_target_level(target) ||
+         (target->gives_up && target->gives_up(target->context, steps, time_s, level)));
 }
 
 /* A streaming island's copy holds the shared weights for the while. */

@@ -92,6 +92,11 @@ static inline bool gt_keeps_records(const gt_loop *loop) {
     return gt_leads(loop) || loop->outlives_leader;
 }
 
+/* A PyTorch job cannot, and so neither does its simulation. */
+static inline bool gt_probes_links(const gt_loop *loop) {
+    return loop->controller.decision.probe_links && !loop->scenario->workload.user_model;
+}
+
 /* Policies decide for whole workers. These give what that means for a rank. */
 static inline bool gt_is_chosen(const gt_loop *loop, int rank) {
     return loop->controller.decision.member[gt_worker_of(&loop->scenario->layout, rank)];

@@ -153,7 +153,7 @@ static gt_status stand_by(gt_engine *engine, void *context) {
                  .engine = engine,
                  .leader = first_member(loop, false),
                  .leader_step = loop->progress.step,
-                 .times_link = loop->controller.decision.probe_links};
+                 .times_link = gt_probes_links(loop)};
     /* Probing faster than the members step would only fill the leader's mailbox. */
     double compute_s = (double)scenario->strategy.accumulate *
                        (scenario->workload.forward_s + scenario->workload.backward_s) /

@@ -95,7 +95,7 @@ gt_status gt_exchange_reports(gt_loop *loop, double payload_bytes, gt_usage *usa
 
     for (int rank = engine->first_rank; gt_hosts(engine, rank); rank++)
         loop->reports[rank] = own;
-    if (has_policies && loop->controller.decision.probe_links)
+    if (has_policies && gt_probes_links(loop))
         GT_TRY(gt_probes_by_island(&scenario->layout) ? probe_islands(loop) : probe_links(loop));
     engine->take_reports(engine, &loop->reports[engine->first_rank], usage);
     if (quiet && !loop->commits &&

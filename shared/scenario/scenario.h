@@ -25,7 +25,19 @@ enum {
 typedef struct gt_target {
     double accuracy, loss; /* 0 when not set */
     bool stop;
+    /* Optional, for a search: ends a job that `stop`s, if after an evaluation it is hopeless. */
+    bool (*gives_up)(const void *context, int64_t steps, double time_s, double level);
+    const void *context;
 } gt_target;
+
+/* What the target is about, as a number that falls as the model learns. */
+static inline double gt_level_of(const gt_target *target, double loss, double accuracy) {
+    return target->accuracy > 0 ? -accuracy : loss;
+}
+
+static inline double gt_target_level(const gt_target *target) {
+    return gt_level_of(target, target->loss, target->accuracy);
+}
 
 /* The whole job, of which `steps` are a sample. A field is 0 when it is not given. */
 typedef struct gt_budget {

@@ -25,6 +25,8 @@ static gt_status read_flags(const cli_args *args, gt_tuning *tuning, npy_tensor 
     GT_TRY(cli_quantity(args, "--max-ratio", GT_OPTION_NUMBER, 1, 1e9, &tuning->max_ratio, error));
     GT_TRY(cli_quantity(args, "--max-error", GT_OPTION_SHARE, 1e-9, 1, &tuning->max_error, error));
     GT_TRY(cli_quantity(args, "--max-local-steps", GT_OPTION_INTEGER, 1, 1e6, &local_steps, error));
+    GT_TRY(
+        cli_quantity(args, "--budget", GT_OPTION_INTEGER, 1, 1e12, &tuning->budget_steps, error));
     GT_TRY(cli_choice(args, "--objective", GT_OBJECTIVES, &tuning->objective, error));
     GT_TRY(cli_spare(output, gradients, error));
     GT_TRY(cli_check_writable(output, error));
@@ -67,6 +69,8 @@ static void print_runners_up(const gt_tuning *tuning, const json_t *list) {
         const json_t *entry = json_array_get(list, i), *sets = gt_field_at(entry, "sets");
         printf("  %s, %s", show_score(tuning, gt_field(entry, "score")).text,
                gt_field_text(entry, "convergence.basis"));
+        if (json_is_true(gt_field_at(entry, "tie")))
+            fputs(", a tie", stdout);
         if (gt_field(entry, "relative_error") > 0)
             printf(", an error of %.3g%%", 100 * gt_field(entry, "relative_error"));
         fputs(json_array_size(sets) ? ":" : ": as it is", stdout);
@@ -74,6 +78,22 @@ static void print_runners_up(const gt_tuning *tuning, const json_t *list) {
             printf(" --set '%s'", json_string_value(json_array_get(sets, k)));
         putchar('\n');
     }
+}
+
+static void print_training(const gt_tuning *tuning, const json_t *document) {
+    const json_t *training = gt_field_at(document, "training"),
+                 *range = gt_field_at(document, "held_out.after_range");
+    if (!training)
+        return;
+    printf("The advice took %s to %s, by the seed.\n",
+           show_score(tuning, json_number_value(json_array_get(range, 0))).text,
+           show_score(tuning, json_number_value(json_array_get(range, 1))).text);
+    printf("Timing ruled out %.0f settings. %.0f were trained, %.0f of them only in part, with %s "
+           "of the budget's %s steps.\n",
+           gt_field(training, "ruled_out"), gt_field(training, "trained"),
+           gt_field(training, "stopped_early"),
+           gt_show_count(gt_field(training, "used_steps")).text,
+           gt_show_count(gt_field(training, "budget_steps")).text);
 }
 
 static void print_advice(const gt_tuning *tuning, const json_t *document) {
@@ -99,6 +119,7 @@ static void print_advice(const gt_tuning *tuning, const json_t *document) {
             "95%% interval is %.1f%% to %.1f%%.\n",
             gt_field(held_out, "seeds"), 100 * json_number_value(json_array_get(interval, 0)),
             100 * json_number_value(json_array_get(interval, 1)));
+    print_training(tuning, document);
     printf("The cost in convergence is %s.\n", gt_field_text(document, "convergence.note"));
     if (tuning->max_ratio + tuning->max_error == 0 && tuning->objective != GT_TIME_TO_ACCURACY)
         puts("No lossy compressor was tried. Bound the loss with --max-ratio or --max-error, or "
@@ -154,6 +175,7 @@ static gt_status run(const cli_args *args, gt_error *error) {
 
 static const cli_flag FLAGS[] = {
     {"--objective", "NAME", "step-time, tail (p99), cost or time-to-accuracy (step-time)"},
+    {"--budget", "STEPS", "time-to-accuracy: train at most this many in all (30 times `steps`)"},
     {"--max-ratio", "N", "allow lossy compressors that shrink gradients at most N times"},
     {"--max-error", "SHARE", "allow those whose relative error on --gradients is at most this"},
     {"--gradients", "FILE.npy", "a sample of your model's gradient"},

@@ -90,13 +90,13 @@ static gt_status read_names(const char *names, bool wanted[FAMILY_COUNT], gt_err
     return GT_OK;
 }
 
-static const gt_compressor *compressor_of(const gt_tuning *tuning, const gt_candidate *c) {
+const gt_compressor *gt_compressor_of(const gt_tuning *tuning, const gt_candidate *c) {
     return c->family ? gt_compressor_find(c->family->name)
                      : tuning->scenario->compression.spec.compressor;
 }
 
 static bool may_have_owners(const gt_tuning *tuning, const gt_candidate *c) {
-    const gt_compressor *compressor = compressor_of(tuning, c);
+    const gt_compressor *compressor = gt_compressor_of(tuning, c);
     int kind = tuning->scenario->strategy.kind;
     return !compressor->summable && !compressor->lossless && tuning->scenario->cluster.ranks > 2 &&
            kind != GT_SHARDED && kind != GT_PARAMETER_SERVER;
@@ -123,7 +123,7 @@ gt_status gt_first_candidates(const gt_tuning *tuning, gt_candidates *list, gt_e
     gt_candidates_add(list, (gt_candidate){0});
     for (const gt_family_row *family = FAMILIES; family < FAMILIES + FAMILY_COUNT; family++) {
         gt_candidate c = {family};
-        const gt_compressor *compressor = compressor_of(tuning, &c);
+        const gt_compressor *compressor = gt_compressor_of(tuning, &c);
         bool is_given = compressor == scenario->compression.spec.compressor && compressor->lossless;
         if (!wanted[family - FAMILIES] || is_given ||
             (compressor->add_encode && scenario->workload.density == 1))
@@ -157,7 +157,7 @@ void gt_vary_choices(const gt_tuning *tuning, gt_candidate candidate, gt_candida
     const gt_scenario *scenario = tuning->scenario;
     const gt_conditions *conditions = &scenario->conditions;
     const gt_cluster *cluster = &scenario->cluster;
-    for (int a = 0; a < 4 && cluster->nodes > 1 && compressor_of(tuning, &candidate)->summable;
+    for (int a = 0; a < 4 && cluster->nodes > 1 && gt_compressor_of(tuning, &candidate)->summable;
          a++) {
         gt_candidate other = candidate;
         other.algorithm = ALGORITHMS[a];
@@ -174,7 +174,7 @@ void gt_vary_choices(const gt_tuning *tuning, gt_candidate candidate, gt_candida
                   g->count * g->gpus != cluster->groups->count * cluster->groups->gpus;
     bool may_exclude = tuning->may_exclude || tuning->objective == GT_TIME_TO_ACCURACY;
     unsigned useful = 0;
-    if (varies && candidate.family && compressor_of(tuning, &candidate)->level)
+    if (varies && candidate.family && gt_compressor_of(tuning, &candidate)->level)
         useful |= GT_ADDS_DC2;
     if (may_exclude && (uneven || cluster->group_count > 1 || conditions->event_count > 0) &&
         !has_policy(scenario, GT_CONTROLS_MEMBERS))

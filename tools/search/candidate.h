@@ -24,6 +24,10 @@ typedef struct gt_candidates {
     int count;
 } gt_candidates;
 
+static inline bool gt_scores_better(const gt_candidate *a, const gt_candidate *b) {
+    return a->score < b->score * (1 - 1e-9);
+}
+
 void gt_candidates_add(gt_candidates *list, gt_candidate candidate);
 
 /* The scenario as it is, and each compressor that the bounds allow. */
@@ -34,6 +38,8 @@ void gt_vary_choices(const gt_tuning *tuning, gt_candidate candidate, gt_candida
 void gt_vary_outer_step(const gt_tuning *tuning, gt_candidate candidate, gt_candidates *list);
 void gt_vary_lighter(gt_candidate candidate, gt_candidates *list);
 
+/* The compressor that it has, which may be the scenario's. */
+const gt_compressor *gt_compressor_of(const gt_tuning *tuning, const gt_candidate *candidate);
 /* The nearest amount within the bounds that a person would write. */
 double gt_tidy_amount(const gt_candidate *candidate, double amount);
 /* A new array of "KEY=VALUE". */

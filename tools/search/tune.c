@@ -1,41 +1,32 @@
 /* Successive halving over the choices, with more seeds for the survivors; then NLopt over the
- * finalists' continuous settings; then a test of the winner on seeds that the search never saw. */
+ * finalists' continuous settings; then a test of the winner on seeds that the search never saw.
+ * Where a model trains, a race takes the place of the first two. */
 #include "search/tune.h"
 
 #include "base/units.h"
+#include "base/warn.h"
 #include "record/fields.h"
 #include "record/recorder.h"
 #include "scenario/load.h"
 #include "scenario/variant.h"
 #include "search/convergence.h"
 #include "search/farm.h"
-#include "search/statistics.h"
-#include "search/tune_scores.h"
+#include "search/race.h"
 
 #include <math.h>
 #include <nlopt.h>
 
-enum {
-    POLISHED = 2,
-    RUNNERS_UP = 3,
-    POLISH_EVALUATIONS = 14,
-    HELD_OUT_FIRST = 1000,
-    HELD_OUT_COUNT = 6,
-    MAX_KNOBS = 3
-};
+enum { POLISHED = 2, RUNNERS_UP = 3, POLISH_EVALUATIONS = 14, MAX_KNOBS = 2 };
 /* Scores this close are a tie, which goes to lighter compression, no new policy and the given
  * bucket. */
 static const double TIE = 0.005;
-/* A smaller gain than this is within the simulator's own error. */
-static const double WORTHWHILE = 0.01;
 
 /* Under this, a framework spends more on each bucket than the simulator charges. */
 static const double SMALLEST_BUCKET_BYTES = 1 << 20;
 
 static bool is_random(const gt_tuning *tuning) {
     const gt_conditions *conditions = &tuning->scenario->conditions;
-    bool random = conditions->jitter + conditions->length_jitter > 0 ||
-                  tuning->objective == GT_TIME_TO_ACCURACY;
+    bool random = conditions->jitter + conditions->length_jitter > 0;
     for (const gt_event *e = conditions->events; e < conditions->events + conditions->event_count;
          e++)
         random |= e->every_s > 0 || (e->loop && e->trace.count > 1);
@@ -44,20 +35,6 @@ static bool is_random(const gt_tuning *tuning) {
 
 static bool same_family(const gt_candidate *a, const gt_candidate *b) {
     return a->family == b->family && a->shards == b->shards;
-}
-
-static bool beats(const gt_candidate *a, const gt_candidate *b) {
-    return a->score < b->score * (1 - 1e-9);
-}
-
-static void note_survivor(gt_candidates *survivors, const gt_candidate *c) {
-    int at = 0;
-    while (at < survivors->count && survivors->items[at].family != c->family)
-        at++;
-    if (at == survivors->count)
-        gt_candidates_add(survivors, *c);
-    else if (!beats(&survivors->items[at], c))
-        survivors->items[at] = *c;
 }
 
 /* Scores the list, and keeps the best candidate of each of the best `kept` compressors. */
@@ -70,12 +47,12 @@ static gt_status halve(gt_scores *scores, gt_candidates *list, int replicates, i
             bool taken = false;
             for (int i = 0; i < list->count; i++)
                 taken |= same_family(c, &list->items[i]);
-            best = !taken && isfinite(c->score) && (!best || beats(c, best)) ? c : best;
+            best = !taken && isfinite(c->score) && (!best || gt_scores_better(c, best)) ? c : best;
         }
         if (!best)
             break;
         gt_candidates_add(list, *best);
-        note_survivor(scores->survivors, best);
+        gt_note_survivor(scores, best);
     }
     return GT_OK;
 }
@@ -93,11 +70,9 @@ static double objective(unsigned count, const double *x, double *gradient, void 
     polishing *p = context;
     for (unsigned i = 0; i < count; i++)
         *p->knobs[i] = exp(x[i]);
-    if (p->trial.amount > 0)
-        p->trial.amount = gt_tidy_amount(&p->trial, p->trial.amount);
     if (p->status == GT_OK)
         p->status = gt_score_candidates(p->scores, &p->trial, 1, 0, p->replicates);
-    if (beats(&p->trial, &p->best))
+    if (gt_scores_better(&p->trial, &p->best))
         p->best = p->trial;
     return fmin(p->trial.score, 10 * p->best.score);
 }
@@ -110,12 +85,6 @@ static gt_status polish(gt_scores *scores, gt_candidate *candidate, int replicat
     double low[MAX_KNOBS] = {log(fmax(bytes / 512, fmin(SMALLEST_BUCKET_BYTES, bytes / 32)))},
            high[MAX_KNOBS] = {log(1.2 * bytes)}, x[MAX_KNOBS], least;
     unsigned count = 1;
-    if (tuning->objective == GT_TIME_TO_ACCURACY && candidate->amount > 0 &&
-        candidate->least < candidate->family->most) {
-        low[count] = log(candidate->least);
-        high[count] = log(candidate->family->most);
-        p.knobs[count++] = &p.trial.amount;
-    }
     if (candidate->adds) {
         low[count] = log(0.01);
         high[count] = log(0.5);
@@ -182,19 +151,15 @@ static gt_status search(gt_scores *scores, gt_candidate *winner) {
     return GT_OK;
 }
 
-/* pair[0] is the scenario as it is. Each replicate gives both the same luck. */
-static gt_estimate gain_of(const gt_scores *scores, const gt_candidate pair[2], int count) {
-    double gains[HELD_OUT_COUNT];
-    for (int r = 0; r < count; r++) {
-        double both[2];
-        for (int i = 0; i < 2; i++)
-            both[i] = gt_outcome_score(scores->tuning,
-                                       gt_scored_outcome(scores, &pair[i], HELD_OUT_FIRST + r));
-        gains[r] = both[0] == both[1] ? 0 : (both[0] - both[1]) / pair[0].score;
-        if (isinf(pair[0].score) && isfinite(pair[1].score))
-            gains[r] = 1;
+/* The least and the greatest score on the held-out seeds. */
+static json_t *range_of(const gt_scores *scores, const gt_candidate *c, int count) {
+    double low = INFINITY, high = 0;
+    for (int r = GT_HELD_OUT_FIRST; r < GT_HELD_OUT_FIRST + count; r++) {
+        double score = gt_outcome_score(scores->tuning, gt_scored_outcome(scores, c, r));
+        low = fmin(low, score);
+        high = fmax(high, score);
     }
-    return gt_estimate_mean(gains, count);
+    return json_pack("[oo]", gt_json_number(low), gt_json_number(high));
 }
 
 /* Adds what is known of the candidate's cost in convergence to `described`. */
@@ -221,15 +186,18 @@ static gt_status list_runners_up(gt_scores *scores, const gt_candidate *chosen, 
     while (json_array_size(list) < RUNNERS_UP && rest->count > 0) {
         gt_candidate *best = rest->items;
         for (gt_candidate *c = rest->items; c < rest->items + rest->count; c++)
-            best = beats(c, best) ? c : best;
+            best = gt_scores_better(c, best) ? c : best;
         gt_candidate next = *best;
         *best = rest->items[--rest->count];
         if (next.family == chosen->family)
             continue;
-        GT_TRY(gt_score_candidates(scores, &next, 1, HELD_OUT_FIRST, count));
+        GT_TRY(gt_score_candidates(scores, &next, 1, GT_HELD_OUT_FIRST, count));
+        bool ties = !gt_is_clear_gain(gt_held_out_gain(scores, &next, chosen, count)) &&
+                    !gt_is_clear_gain(gt_held_out_gain(scores, chosen, &next, count));
         json_t *entry =
-            json_pack("{so so so}", "sets", gt_candidate_sets(scores->tuning, &next), "score",
-                      gt_json_number(next.score), "compression_ratio", gt_json_number(next.ratio));
+            json_pack("{so so so sb so}", "sets", gt_candidate_sets(scores->tuning, &next), "score",
+                      gt_json_number(next.score), "range", range_of(scores, &next, count), "tie",
+                      ties, "compression_ratio", gt_json_number(next.ratio));
         size_t place = 0;
         while (gt_field(json_array_get(list, place), "score") <= next.score)
             place++;
@@ -239,37 +207,53 @@ static gt_status list_runners_up(gt_scores *scores, const gt_candidate *chosen, 
     return GT_OK;
 }
 
-static gt_status conclude(gt_scores *scores, gt_candidate winner, json_t **document) {
+static gt_status conclude(gt_scores *scores, gt_candidate winner, int count, json_t **document) {
     const gt_tuning *tuning = scores->tuning;
-    int searched = scores->simulations, count = is_random(tuning) ? HELD_OUT_COUNT : 1;
+    int searched = scores->simulations;
     gt_candidate pair[2] = {{0}, winner};
-    GT_TRY(gt_score_candidates(scores, pair, 2, HELD_OUT_FIRST, count));
+    GT_TRY(gt_score_candidates(scores, pair, 2, GT_HELD_OUT_FIRST, count));
     if (isinf(pair[0].score) && isinf(pair[1].score))
         return GT_FAIL(
             scores->error, GT_ERR_RUN, "%s",
-            gt_outcome_fits(gt_scored_outcome(scores, pair, HELD_OUT_FIRST))
+            gt_outcome_fits(gt_scored_outcome(scores, pair, GT_HELD_OUT_FIRST))
                 ? "no setting reaches the target with every seed; raise steps or ease the target"
                 : "no setting that was tried fits in memory and finishes; `gradtwin sim` says what "
                   "would fit");
-    gt_estimate gain = gain_of(scores, pair, count);
-    bool changed = gain.mean >= WORTHWHILE && gain.mean - gain.margin > 0;
+    gt_gain gain = gt_held_out_gain(scores, &pair[0], &pair[1], count);
+    bool changed = gt_is_clear_gain(gain);
     const gt_candidate *chosen = &pair[changed];
-    json_t *outcome = gt_scored_outcome(scores, chosen, HELD_OUT_FIRST);
+    json_t *outcome = gt_scored_outcome(scores, chosen, GT_HELD_OUT_FIRST);
     if (!chosen->family)
         GT_TRY(gt_warn_outside_bounds(tuning, gt_field_at(outcome, "result"), scores->error));
-    *document = json_pack(
-        "{si sb so s{si so so so so s[oo]} si sO}", "schema", 1, "changed", changed, "sets",
-        gt_candidate_sets(tuning, chosen), "held_out", "seeds", count, "before",
-        gt_json_number(pair[0].score), "after", gt_json_number(chosen->score), "finalist",
-        gt_json_number(pair[1].score), "gain", gt_json_number(gain.mean), "gain_interval_95",
-        gt_json_number(gain.mean - gain.margin), gt_json_number(gain.mean + gain.margin),
-        "evaluations", searched, "result", gt_field_at(outcome, "result"));
+    *document =
+        json_pack("{si sb so s{si so so so so s[oo]} si sO}", "schema", 1, "changed", changed,
+                  "sets", gt_candidate_sets(tuning, chosen), "held_out", "seeds", count, "before",
+                  gt_json_number(pair[0].score), "after", gt_json_number(chosen->score), "finalist",
+                  gt_json_number(pair[1].score), "gain", gt_json_number(gain.mean),
+                  "gain_interval_95", gt_json_number(gain.low), gt_json_number(gain.high),
+                  "evaluations", searched, "result", gt_field_at(outcome, "result"));
+    json_t *held_out = json_object_get(*document, "held_out");
+    json_object_set_new(held_out, "before_range", range_of(scores, &pair[0], count));
+    json_object_set_new(held_out, "after_range", range_of(scores, chosen, count));
     if (json_object_set_new(*document, "runners_up", json_array()) != 0)
         return GT_FAIL_MEMORY(scores->error);
     GT_TRY(describe_cost(scores, chosen, *document));
     gt_drop_unknown_cost_warning(json_object_get(*document, "result"),
                                  json_object_get(*document, "convergence"));
     return list_runners_up(scores, chosen, count, json_object_get(*document, "runners_up"));
+}
+
+static gt_status race_and_conclude(gt_scores *scores, json_t **document) {
+    gt_race_result race;
+    GT_TRY(gt_race(scores, &race));
+    gt_status status = conclude(scores, race.winner, race.seeds, document);
+    if (status == GT_OK && gt_field(race.report, "untried") > 0)
+        gt_warn(gt_field_at(*document, "result.warnings"),
+                "The budget ran out before %.0f settings were trained that might be faster. Raise "
+                "it, or name fewer compressors.",
+                gt_field(race.report, "untried"));
+    json_object_set_new(*document, "training", race.report);
+    return status;
 }
 
 static gt_status check_and_search(gt_scores *scores, json_t **document) {
@@ -279,7 +263,11 @@ static gt_status check_and_search(gt_scores *scores, json_t **document) {
     gt_candidate given = {0}, winner;
     if (tuning->objective == GT_TIME_TO_ACCURACY &&
         scenario->target.accuracy + scenario->target.loss == 0)
-        return GT_FAIL_IN(scores->error, top, "time-to-accuracy needs workload.train and a target");
+        return GT_FAIL_IN(scores->error, top,
+                          scenario->workload.user_model
+                              ? "tuning by training needs a loss to reach; add target: {loss: ...}"
+                              : "time-to-accuracy needs workload.train and a target");
+    GT_TRY(gt_check_budget(tuning, scores->error));
     if (tuning->max_local_steps > 0 && !scenario->layout.has_outer_steps)
         return GT_FAIL_IN(scores->error, top, "--max-local-steps needs strategy.kind: local-sgd");
     GT_TRY(gt_score_candidates(scores, &given, 1, 0, 1));
@@ -299,8 +287,10 @@ static gt_status check_and_search(gt_scores *scores, json_t **document) {
                           tuning->objective == GT_COST
                               ? "the cost needs a price for every node group"
                               : "its steps take no time");
+    if (tuning->objective == GT_TIME_TO_ACCURACY)
+        return race_and_conclude(scores, document);
     GT_TRY(search(scores, &winner));
-    return conclude(scores, winner, document);
+    return conclude(scores, winner, is_random(tuning) ? GT_HELD_OUT_COUNT : 1, document);
 }
 
 gt_status gt_tune(const gt_tuning *tuning, json_t **document, gt_error *error) {

@@ -17,6 +17,7 @@ typedef struct gt_tuning {
     gt_shape sample_shape;
     int64_t max_local_steps;
     bool may_exclude;
+    double budget_steps;     /* of real training; 0 for the default */
     const char *compressors; /* "a,b": only these; NULL for all */
     void (*progress)(void *context, int64_t done);
     void *context;
