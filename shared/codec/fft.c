@@ -21,7 +21,7 @@ static const gt_option OPTIONS[] = {
      "whole|64|128|256|512|1024|2048|4096|8192|16384|32768|65536", "Values in one transform."},
     {0}};
 
-enum { PREFETCH_DOSE_LINES = 8 };
+enum { PREFETCH_DOSE_LINES = 10 };
 
 static double level(const void *config) {
     return ((const settings *)config)->keep;
@@ -195,7 +195,7 @@ static void encode_blocks(void *context, gt_part part) {
         float *memory = job->call->memory ? job->call->memory + first : NULL;
         gt_prefetcher next = gt_prefetcher_after(job->values + first, memory, (gt_rows){1, n, n});
         if (memory)
-            kernels->load_rows(job->values + first, memory, 1, (gt_rows){1, n, n}, in->wanted);
+            kernels->add(job->values + first, memory, n, in->wanted);
         prefetch_dose(&next);
         float scale = strongest(kernels, job->space->transform, in, block,
                                 memory ? in->wanted : job->values + first, n, &next);
