@@ -176,6 +176,9 @@ RECIPES = [
         before="STEPS=4 TOLERANCE=100 examples/pytorch/run.sh",
         needs=("lab", "torchvision", "fashion-mnist"),
     ),
+    torch_script("tools/dev/bench/compare_methods.py", "--help"),  # it takes hours
+    torch_script("tools/dev/bench/time_to_loss.py", "cnn", needs=("lab", "fashion-mnist")),
+    torch_script("tools/dev/bench/virtual_replicas.py", "2"),
     torch_script("tools/dev/bench/recovery.py", "overhead"),
     torch_script("tools/dev/accuracy/spot.py", "1 --steps 40 --unbroken 1", needs=("lab",)),
     torch_script("tools/dev/bench/pytorch_islands.py", "--runs 1 --steps 24", needs=("lab",)),

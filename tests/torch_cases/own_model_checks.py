@@ -4,6 +4,7 @@ import json
 import math
 import subprocess
 import sys
+from pathlib import Path
 
 import gradtwin
 import pytest
@@ -183,6 +184,15 @@ def test_a_sweep_trains_each_point():
     rows = gradtwin.sweep(job(), {"cluster.nodes.0.count": [1, 2]}, train=training)
     expected = [evaluate(by_hand(lambda _, n=n: range(n))).item() for n in (1, 2)]
     assert [row["result"]["final"]["loss"] for row in rows] == pytest.approx(expected, rel=1e-5)
+
+
+def test_the_manuals_example_runs(tmp_path, monkeypatch):
+    page = (Path(__file__).parents[2] / "docs/reference/own-model.md").read_text()
+    monkeypatch.chdir(tmp_path)
+    torch.manual_seed(0)
+    exec(page.split("```python")[1].split("```")[0], names := {})
+    assert names["curve"][-1][1] < names["curve"][0][1] / 2
+    assert names["advice"]["held_out"]["after"] < names["advice"]["held_out"]["before"] / 2
 
 
 PEAK = """
