@@ -28,6 +28,8 @@ def without_words(decision):
 @pytest.mark.parametrize(
     "settings",
     [
+        {},
+        {"max_loss": 0.2},
         {"budget": 0.08},
         {"law": "aimd"},
         {"law": "proportional", "margin": 0.3},
@@ -44,6 +46,14 @@ def test_dc2_in_python_decides_as_the_one_in_c(package, settings, compressor):
     assert len(in_c["decisions"]) > 10
     for ours, theirs in zip(in_python["decisions"], in_c["decisions"], strict=True):
         assert without_words(ours) == pytest.approx(without_words(theirs), rel=1e-9)
+
+
+def test_both_record_that_they_replace_an_earlier_policys_first_level(package):
+    runpy.run_path(ROOT / "examples/policy.py")
+    warm_up = {"kind": "schedule", "warmup": 20}
+    for kind in "dc2", "python-dc2":
+        decisions = package.simulate(VARYING | {"policies": [warm_up, {"kind": kind}]})["decisions"]
+        assert [d["keep"] for d in decisions if d["step"] == 0] == [0.25, 0.1]
 
 
 def test_members_and_batches_follow_its_decisions(package):

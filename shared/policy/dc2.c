@@ -101,12 +101,13 @@ static void start(const void *config, const gt_policy_setup *setup, void *state,
                   gt_decision *decision) {
     monitor *m = state;
     m->level = bounded(config, setup->level);
+    double before = gt_level_in_force(setup, decision);
     decision->level = attainable(config, setup, m->level);
     for (int i = 0; i < WINDOW; i++)
         m->latency_s[i] = -1;
-    if (decision->level != setup->level)
+    if (decision->level != before)
         gt_explain(decision, gt_level_action(setup, decision->level),
-                   "the compressor's own level is outside min_keep to max_keep");
+                   "it starts from the compressor's own level, within min_keep to max_keep");
 }
 
 static void observe(monitor *m, double delay_s, double bytes) {
