@@ -30,6 +30,9 @@ gt_status gt_gpu_load(const gt_gpu_module **module, int *gpus, gt_error *error) 
     const char *path = getenv("GRADTWIN_CUDA_MODULE");
     /* Loading a kernel at its first launch may wait for a collective that waits for that kernel. */
     setenv("CUDA_MODULE_LOADING", "EAGER", 0);
+    /* Streams past this many share hardware queues, where one's work waits for another's. A mesh
+     * may have 15, and the default is 8. */
+    setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", 0);
     if (!path) {
         GT_TRY(find_module(found, sizeof found, error));
         path = found;

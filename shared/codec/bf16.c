@@ -11,8 +11,7 @@ static void decode_block(UNUSED const gt_blocks *blocks, const gt_kernels *kerne
     kernels->bf16_decode((const gt_wire_u16 *)block, n, values);
 }
 
-static const gt_block_format FORMAT = {"bf16", GT_WIRE_BF16, 0,           16, 16,
-                                       0,      encode_block, decode_block};
+static const gt_block_format FORMAT = {GT_WIRE_BF16, 0, 16, 16, 0, encode_block, decode_block};
 
 static gt_blocks blocks_for(UNUSED const void *config, UNUSED const gt_codec_call *call) {
     return (gt_blocks){&FORMAT, GT_TILE, 16};

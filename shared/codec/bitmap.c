@@ -25,7 +25,8 @@ static size_t expected_bytes(UNUSED const void *config, const gt_codec_call *cal
 }
 
 static gt_codec_cost cost(UNUSED const void *config, const gt_codec_call *call, double density) {
-    return gt_measured_speed("bitmap", call, density);
+    double sent = density + 1.0 / 32;
+    return gt_passes_speed(call, (gt_passes){2 + sent + 5 * GT_ON_CHIP, 0, sent, 1});
 }
 
 /* Returns the chunk's length in words. */

@@ -16,7 +16,10 @@ static size_t expected_bytes(const void *config, const gt_codec_call *call, UNUS
 
 static gt_codec_cost cost(const void *config, const gt_codec_call *call, UNUSED double density) {
     gt_blocks blocks = blocks_for(config, call);
-    return gt_measured_speed(blocks.format->name, call, blocks.bits / 32.0);
+    double sent = blocks.bits / 32.0;
+    double chip = blocks.format->prefix_bytes ? GT_ON_CHIP : 0; /* to find a scale, and to pack */
+    return gt_passes_speed(call,
+                           (gt_passes){1 + sent + 5 * chip, 2, sent + 2 * chip, 1 + 2 * chip});
 }
 
 static gt_status encode(const void *config, UNUSED void *scratch, const gt_codec_call *call,

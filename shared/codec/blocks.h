@@ -7,7 +7,6 @@
 typedef struct gt_blocks gt_blocks;
 
 typedef struct gt_block_format {
-    const char *name;
     gt_wire_id id;
     size_t prefix_bytes;    /* 0, or 4 for a scale or a range */
     int min_bits, max_bits; /* that a header may name */

@@ -128,8 +128,8 @@ GT_ELEMENTWISE gt_chunk_record gt_chunk_record_for(gt_chunking how, const gt_chu
 
 /* Writes the record of a chunk's chosen values, and replaces each with what a receiver gets. If one
  * is not finite, the record is NaN at the first positions, and this returns false. */
-GT_ELEMENTWISE bool gt_chunk_record_write(gt_chunk_record record, uint32_t *positions,
-                                          float *values, uint8_t *bytes) {
+static inline bool gt_chunk_record_write(gt_chunk_record record, uint32_t *positions, float *values,
+                                         uint8_t *bytes) {
     uint32_t kept = record.positions.kept, overflowed = 0;
     for (uint32_t i = 0; i < kept; i++)
         overflowed |= gt_magnitude(values[i]) >= GT_INFINITY_BITS;

@@ -4,7 +4,7 @@
 
 #include "base/random.h"
 #include "codec/layout.h"
-#include "codec/speeds.h"
+#include "codec/passes.h"
 #include "codec/wire.h"
 #include "codec/workers.h"
 

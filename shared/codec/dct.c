@@ -46,7 +46,9 @@ static size_t expected_bytes(const void *config, const gt_codec_call *call, UNUS
 }
 
 static gt_codec_cost cost(const void *config, const gt_codec_call *call, UNUSED double density) {
-    return gt_measured_speed("dct", call, gt_call_level(call, level(config)));
+    double sent = 1.3 * gt_call_level(call, level(config)); /* a value and its position */
+    return gt_passes_speed(call, (gt_passes){1 + sent + 35 * GT_ON_CHIP, 2 + 20 * GT_ON_CHIP,
+                                             2 * sent, 1 + 15 * GT_ON_CHIP});
 }
 
 static gt_status create(UNUSED const void *config, UNUSED size_t max_count, void **scratch) {

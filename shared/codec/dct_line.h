@@ -1,22 +1,12 @@
-/* The orthonormal DCT-II of one line, and its inverse. The includer defines `reals`: a float, or a
- * vector of them for as many lines side by side. So every back end rounds alike. */
+/* The orthonormal DCT-II of one line of `reals` on the CPU, and its inverse. */
 #ifndef GT_CODEC_DCT_LINE_H
 #define GT_CODEC_DCT_LINE_H
 
-#include "codec/dct_table.h"
+#include "codec/dct_lee.h"
 
 #include <stdbool.h>
 
-/* A line stays in registers only if every call is inlined and every loop unrolled. */
-#ifdef __CUDACC__
-#define DCT_INLINE static __device__ __forceinline__
-#define DCT_FUNCTION static __device__ __noinline__
-#define DCT_UNROLL _Pragma("unroll")
-#else
-#define DCT_INLINE static inline __attribute__((always_inline))
 #define DCT_FUNCTION static __attribute__((noinline))
-#define DCT_UNROLL _Pragma("GCC unroll 64")
-#endif
 
 typedef reals dct_cell __attribute__((aligned(4), may_alias));
 
@@ -28,45 +18,11 @@ DCT_INLINE void dct_store(float *to, reals value) {
     *(dct_cell *)to = value;
 }
 
-DCT_INLINE void dct_forward_1(const float *secants, reals *x) {
-    (void)secants, (void)x;
-}
+DCT_LEE(32, 16)
+DCT_LEE(64, 32)
 
-DCT_INLINE void dct_inverse_1(const float *secants, reals *x) {
-    (void)secants, (void)x;
-}
-
-/* Lee's algorithm (1984), without the gains: the even frequencies are the transform of the sums of
- * mirrored values, and the odd ones follow from that of their differences. Defines dct_forward_N
- * and dct_inverse_N from those of half the length, and the two functions that add the gains. */
-#define DCT_OF_LENGTH(N, HALF)                                                                     \
-    DCT_INLINE void dct_forward_##N(const float *secants, reals *x) {                              \
-        reals even[HALF], odd[HALF];                                                               \
-        DCT_UNROLL for (size_t i = 0; i < (HALF); i++) {                                           \
-            even[i] = x[i] + x[(N)-1 - i];                                                         \
-            odd[i] = (x[i] - x[(N)-1 - i]) * secants[(HALF) + i];                                  \
-        }                                                                                          \
-        dct_forward_##HALF(secants, even);                                                         \
-        dct_forward_##HALF(secants, odd);                                                          \
-        DCT_UNROLL for (size_t i = 0; i < (HALF); i++) {                                           \
-            x[2 * i] = even[i];                                                                    \
-            x[2 * i + 1] = i + 1 < (HALF) ? odd[i] + odd[(i + 1) % (HALF)] : odd[i];               \
-        }                                                                                          \
-    }                                                                                              \
-    DCT_INLINE void dct_inverse_##N(const float *secants, reals *x) {                              \
-        reals even[HALF], odd[HALF];                                                               \
-        DCT_UNROLL for (size_t i = 0; i < (HALF); i++) {                                           \
-            even[i] = x[2 * i];                                                                    \
-            odd[i] = i ? x[2 * i + 1] + x[(2 * i - 1) % (N)] : x[1];                               \
-        }                                                                                          \
-        dct_inverse_##HALF(secants, even);                                                         \
-        dct_inverse_##HALF(secants, odd);                                                          \
-        DCT_UNROLL for (size_t i = 0; i < (HALF); i++) {                                           \
-            reals difference = odd[i] * secants[(HALF) + i];                                       \
-            x[i] = even[i] + difference;                                                           \
-            x[(N)-1 - i] = even[i] - difference;                                                   \
-        }                                                                                          \
-    }                                                                                              \
+/* Defines the two functions that add the gains. */
+#define DCT_OF_LENGTH(N)                                                                           \
     DCT_FUNCTION void dct_to_frequencies_##N(const gt_dct_table *table, const float *in,           \
                                              size_t in_stride, float *out, size_t out_stride) {    \
         reals x[N];                                                                                \
@@ -91,12 +47,12 @@ DCT_INLINE void dct_inverse_1(const float *secants, reals *x) {
         }                                                                                          \
     }
 
-DCT_OF_LENGTH(2, 1)
-DCT_OF_LENGTH(4, 2)
-DCT_OF_LENGTH(8, 4)
-DCT_OF_LENGTH(16, 8)
-DCT_OF_LENGTH(32, 16)
-DCT_OF_LENGTH(64, 32)
+DCT_OF_LENGTH(2)
+DCT_OF_LENGTH(4)
+DCT_OF_LENGTH(8)
+DCT_OF_LENGTH(16)
+DCT_OF_LENGTH(32)
+DCT_OF_LENGTH(64)
 
 /* Any other length, as a product with the basis. */
 DCT_FUNCTION void dct_line_by_basis(const gt_dct_table *table, size_t n, bool inverse,

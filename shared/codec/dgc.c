@@ -44,7 +44,9 @@ static size_t expected_bytes(const void *config, const gt_codec_call *call, UNUS
 }
 
 static gt_codec_cost cost(const void *config, const gt_codec_call *call, UNUSED double density) {
-    return gt_measured_speed("dgc", call, keep_now(config, call));
+    gt_passes passes = gt_sparse_passes(2, keep_now(config, call));
+    passes.encode += 3; /* the momentum */
+    return gt_passes_speed(call, passes);
 }
 
 static float clip_factor(const settings *config, const gt_codec_call *call, const float *values) {

@@ -46,8 +46,11 @@ static size_t expected_bytes(const void *config, const gt_codec_call *call, UNUS
 }
 
 static gt_codec_cost cost(const void *config, const gt_codec_call *call, UNUSED double density) {
-    const char *name = ((const settings *)config)->block ? "fft" : "fft-whole";
-    return gt_measured_speed(name, call, gt_call_level(call, level(config)));
+    double sent = gt_call_level(call, level(config)) / 3 + 1.0 / 64;
+    gt_passes in_blocks = {5 + sent + 12 * GT_ON_CHIP, 8, 2 * sent, 5};
+    /* A whole spectrum has one multiprocessor of about a hundred, for all but the transform. */
+    gt_passes whole = {500, 250, 50, 150};
+    return gt_passes_speed(call, ((const settings *)config)->block ? in_blocks : whole);
 }
 
 /* One thread's arrays, each as long as the largest transform. */

@@ -28,7 +28,7 @@ static void decode_block(const gt_blocks *blocks, const gt_kernels *kernels, con
     kernels->scale(values, *(const gt_wire_f32 *)block, n, values);
 }
 
-static const gt_block_format FORMAT = {"fp4", GT_WIRE_FP4, 4, 4, 4, 0, encode_block, decode_block};
+static const gt_block_format FORMAT = {GT_WIRE_FP4, 4, 4, 4, 0, encode_block, decode_block};
 
 static gt_blocks blocks_for(const settings *config, UNUSED const gt_codec_call *call) {
     return (gt_blocks){&FORMAT, (size_t)config->block, 4};

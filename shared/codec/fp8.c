@@ -21,7 +21,7 @@ static void decode_block(UNUSED const gt_blocks *blocks, const gt_kernels *kerne
     kernels->fp8_decode(block + 4, n, *(const gt_wire_f32 *)block, values);
 }
 
-static const gt_block_format FORMAT = {"fp8", GT_WIRE_FP8, 4, 8, 8, 0, encode_block, decode_block};
+static const gt_block_format FORMAT = {GT_WIRE_FP8, 4, 8, 8, 0, encode_block, decode_block};
 
 static gt_blocks blocks_for(const settings *config, UNUSED const gt_codec_call *call) {
     return (gt_blocks){&FORMAT, (size_t)config->block, 8};

@@ -11,8 +11,7 @@ static void decode_block(UNUSED const gt_blocks *blocks, UNUSED const gt_kernels
     memcpy(values, block, n * sizeof *values);
 }
 
-static const gt_block_format FORMAT = {"none", GT_WIRE_NONE, 0,           32, 32,
-                                       0,      encode_block, decode_block};
+static const gt_block_format FORMAT = {GT_WIRE_NONE, 0, 32, 32, 0, encode_block, decode_block};
 
 static gt_blocks blocks_for(UNUSED const void *config, UNUSED const gt_codec_call *call) {
     return (gt_blocks){&FORMAT, GT_TILE, 32};

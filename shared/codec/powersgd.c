@@ -2,7 +2,7 @@
  * 0 sums P = M Q and makes its columns orthonormal; round 1 sums Q = M' P; the result is P Q'. */
 #include "codec/powersgd_format.h"
 
-enum { COLUMN_UNIT = 16 };
+enum { COLUMN_UNIT = 16, RANKS_AT_ONCE = 4 };
 
 static const gt_option OPTIONS[] = {{"rank", GT_OPTION_INTEGER,
                                      offsetof(gt_powersgd_settings, rank), 1, 1024, "4", NULL,
@@ -31,7 +31,9 @@ static size_t expected_bytes(const void *config, const gt_codec_call *call, UNUS
 
 /* For both rounds together. */
 static gt_codec_cost cost(const void *config, const gt_codec_call *call, UNUSED double density) {
-    return gt_measured_speed("powersgd", call, (double)gt_powersgd_rank(config, call));
+    double rank = (double)gt_powersgd_rank(config, call);
+    /* Beyond the first few ranks, a reading costs what its products do. */
+    return gt_passes_speed(call, (gt_passes){2 + rank / 4, 5, rank / 1000, 1 + rank / 10});
 }
 
 /* Returns the length that the vector had. Zeros stay, and what is not finite gives NaN. */
@@ -73,17 +75,35 @@ static void make_p(void *context, gt_part part) {
                 part.kernels->dot(job->matrix + row * columns, job->q + j * columns, columns);
 }
 
+/* Adds one slab's sums to `n` columns of some ranks of Q. */
+static void add_slab(const product *job, const gt_kernels *kernels, size_t top, size_t first,
+                     size_t n, size_t first_rank) {
+    GT_ALIGNED float sums[RANKS_AT_ONCE][GT_TILE];
+    size_t columns = job->t.columns, rows = job->t.rows,
+           end = gt_min_size(top + gt_powersgd_slab_rows(job->t.rank), rows),
+           ranks = gt_min_size(RANKS_AT_ONCE, job->t.rank - first_rank);
+    for (size_t j = 0; j < ranks; j++)
+        memset(sums[j], 0, n * sizeof(float));
+    for (size_t row = top; row < end; row++)
+        for (size_t j = 0; j < ranks; j++)
+            kernels->add_scaled(job->matrix + row * columns + first,
+                                job->p[(first_rank + j) * rows + row], n, sums[j]);
+    for (size_t j = 0; j < ranks; j++) {
+        gt_wire_f32 *q = job->factor + (first_rank + j) * columns + first;
+        if (top == 0)
+            memcpy(q, sums[j], n * sizeof(float));
+        else
+            kernels->add(q, sums[j], n, q);
+    }
+}
+
 static void make_q(void *context, gt_part part) {
     const product *job = context;
-    size_t columns = job->t.columns, first = part.begin * COLUMN_UNIT;
-    size_t n = gt_min_size(part.end * COLUMN_UNIT, columns) - first;
-    for (size_t j = 0; j < job->t.rank; j++)
-        memset(job->factor + j * columns + first, 0, n * sizeof(float));
-    for (size_t row = 0; row < job->t.rows; row++)
-        for (size_t j = 0; j < job->t.rank; j++)
-            part.kernels->add_scaled(job->matrix + row * columns + first,
-                                     job->p[j * job->t.rows + row], n,
-                                     job->factor + j * columns + first);
+    size_t end = gt_min_size(part.end * COLUMN_UNIT, job->t.columns);
+    for (size_t top = 0; top < job->t.rows; top += gt_powersgd_slab_rows(job->t.rank))
+        for (size_t first = part.begin * COLUMN_UNIT; first < end; first += GT_TILE)
+            for (size_t j = 0; j < job->t.rank; j += RANKS_AT_ONCE)
+                add_slab(job, part.kernels, top, first, gt_min_size(GT_TILE, end - first), j);
 }
 
 /* result = P Q', or with a matrix, matrix - P Q' */

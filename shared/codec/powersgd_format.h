@@ -50,4 +50,10 @@ static inline gt_powersgd_tensor gt_powersgd_totals(const gt_powersgd_settings *
     return t;
 }
 
+/* Q = M' P is summed over slabs of this many rows, and then over the slabs, so that a GPU can take
+ * them side by side. Several slabs' sums are at most a quarter of the matrix's size. */
+GT_ELEMENTWISE size_t gt_powersgd_slab_rows(size_t rank) {
+    return rank > 16 ? 8 * rank : 128;
+}
+
 #endif

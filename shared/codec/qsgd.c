@@ -29,7 +29,7 @@ static void encode_block(const gt_blocks *blocks, const gt_kernels *kernels, con
 }
 
 static const gt_block_format FORMAT = {
-    "qsgd", GT_WIRE_QSGD, 4, MIN_BITS, MAX_BITS, 0, encode_block, gt_stochastic_decode_block};
+    GT_WIRE_QSGD, 4, MIN_BITS, MAX_BITS, 0, encode_block, gt_stochastic_decode_block};
 
 static gt_blocks blocks_for(const settings *config, const gt_codec_call *call) {
     int bits = gt_call_bits(call, config->bits, MIN_BITS, MAX_BITS);

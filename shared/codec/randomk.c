@@ -26,7 +26,8 @@ static size_t expected_bytes(const void *config, const gt_codec_call *call, UNUS
 }
 
 static gt_codec_cost cost(const void *config, const gt_codec_call *call, UNUSED double density) {
-    return gt_measured_speed("randomk", call, gt_call_level(call, level(config)));
+    double kept = gt_call_level(call, level(config)), touched = fmin(GT_SECTOR_VALUES * kept, 1);
+    return gt_passes_speed(call, (gt_passes){1 + touched + kept, 2, 2 * touched + kept, 3});
 }
 
 typedef struct encoding {

@@ -50,9 +50,8 @@ static void decode_block(const gt_blocks *blocks, const gt_kernels *kernels, con
         values[i] = gt_float(GT_NAN_BITS);
 }
 
-static const gt_block_format FORMAT = {"rangefloat", GT_WIRE_RANGEFLOAT, 4,
-                                       MIN_BITS,     MAX_BITS,           MAX_MANTISSA,
-                                       encode_block, decode_block};
+static const gt_block_format FORMAT = {
+    GT_WIRE_RANGEFLOAT, 4, MIN_BITS, MAX_BITS, MAX_MANTISSA, encode_block, decode_block};
 
 static gt_blocks blocks_for(const settings *config, const gt_codec_call *call) {
     int bits = gt_call_bits(call, config->bits, MIN_BITS, MAX_BITS);

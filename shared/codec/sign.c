@@ -33,7 +33,7 @@ static size_t expected_bytes(const void *config, const gt_codec_call *call, UNUS
 
 static gt_codec_cost cost(UNUSED const void *config, const gt_codec_call *call,
                           UNUSED double density) {
-    return gt_measured_speed("sign", call, 0);
+    return gt_passes_speed(call, (gt_passes){1 + 1.0 / 32 + 2 * GT_ON_CHIP, 4, 1.0 / 32, 1});
 }
 
 static gt_status create(UNUSED const void *config, size_t max_count, void **tile_sums) {

@@ -15,8 +15,8 @@ static void encode_block(const gt_blocks *blocks, const gt_kernels *kernels, con
     gt_stochastic_encode_block(blocks, kernels, values, first, n, largest, block);
 }
 
-static const gt_block_format FORMAT = {"terngrad",   GT_WIRE_TERNGRAD,          4, 2, 2, 0,
-                                       encode_block, gt_stochastic_decode_block};
+static const gt_block_format FORMAT = {GT_WIRE_TERNGRAD,          4, 2, 2, 0, encode_block,
+                                       gt_stochastic_decode_block};
 
 static gt_blocks blocks_for(const settings *config, const gt_codec_call *call) {
     return (gt_blocks){&FORMAT, (size_t)config->block, 2, 0, config, gt_own_key(call)};

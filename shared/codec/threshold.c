@@ -22,7 +22,7 @@ static size_t expected_bytes(const void *config, const gt_codec_call *call, doub
 }
 
 static gt_codec_cost cost(const void *config, const gt_codec_call *call, double density) {
-    return gt_measured_speed("threshold", call, sent_share(config, density));
+    return gt_passes_speed(call, gt_sparse_passes(1, sent_share(config, density)));
 }
 
 static gt_status encode(const void *config, void *scratch, const gt_codec_call *call,

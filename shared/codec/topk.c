@@ -53,8 +53,10 @@ static size_t expected_bytes(const void *config, const gt_codec_call *call, UNUS
 }
 
 static gt_codec_cost cost(const void *config, const gt_codec_call *call, UNUSED double density) {
-    const char *name = gt_topk_chunking(config, call).chunk ? "topk-chunks" : "topk";
-    return gt_measured_speed(name, call, gt_call_level(call, level(config)));
+    double kept = gt_call_level(call, level(config));
+    gt_passes in_chunks = {1 + kept + 13 * GT_ON_CHIP, 2, 2 * kept, 1 + 2 * GT_ON_CHIP};
+    return gt_passes_speed(call, gt_topk_chunking(config, call).chunk ? in_chunks
+                                                                      : gt_sparse_passes(2, kept));
 }
 
 /* The settings need one of the two. */

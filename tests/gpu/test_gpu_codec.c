@@ -141,36 +141,47 @@ static void payloads_of_many_ranks_and_levels_add_up_as_on_the_cpu(void **state)
     }
 }
 
-/* One step of powersgd on a bucket of more tensors than one launch takes. */
-static void factor_bucket(const gt_codec_backend *backend, float *values) {
-    gt_shape shapes[49];
-    for (size_t i = 0; i < 49; i++)
-        shapes[i] = i % 3 ? (gt_shape){5, 5} : (gt_shape){25, 1};
-    gt_codec_spec spec = spec_of("powersgd:rank=2");
-    gt_codec_call call = {COUNT, shapes, 49};
+enum { TENSORS = 75, MIXED_COUNT = TENSORS / 5 * (25 + 300 * 7 + 33 * 130 + 2 * 64 + 16 * 8) };
+
+/* Two steps on a bucket of more tensors than one launch takes, some of several slabs. */
+static void code_bucket(const gt_codec_backend *backend, const char *text, float *values) {
+    static const gt_shape KINDS[] = {{25, 1}, {300, 7}, {33, 130}, {2, 64}, {16, 8}};
+    size_t bytes = sizeof(float[MIXED_COUNT]);
+    gt_shape shapes[TENSORS];
+    for (size_t i = 0; i < TENSORS; i++)
+        shapes[i] = KINDS[i % 5];
+    gt_codec_spec spec = spec_of(text);
+    gt_codec_call call = {MIXED_COUNT, shapes, TENSORS};
     void *codec, *payload = backend->allocate(gt_codec_bound(&spec, &call));
-    call.state = placed(backend, memset(values, 0, sizeof(float[COUNT])), sizeof(float[COUNT]));
-    gt_sample_fill(GT_SAMPLE_HEAVY_TAILED, 1, COUNT, values);
-    float *there = placed(backend, values, sizeof(float[COUNT]));
-    assert_int_equal(backend->create(&spec, COUNT, &codec), GT_OK);
-    for (; call.round < 2; call.round++) {
-        gt_payload sent = {payload};
-        assert_int_equal(backend->encode(codec, &call, there, payload, &sent.bytes), GT_OK);
-        assert_int_equal(backend->decode(codec, &call, &sent, 1, 1, there), GT_OK);
+    call.state = placed(backend, memset(values, 0, bytes), bytes);
+    call.memory = placed(backend, values, bytes);
+    gt_sample_fill(GT_SAMPLE_HEAVY_TAILED, 1, MIXED_COUNT, values);
+    float *there = placed(backend, values, bytes);
+    assert_int_equal(backend->create(&spec, MIXED_COUNT, &codec), GT_OK);
+    for (; call.step < 2; call.step++) {
+        for (call.round = 0; call.round < gt_codec_rounds(&spec); call.round++) {
+            gt_payload sent = {payload};
+            assert_int_equal(backend->encode(codec, &call, there, payload, &sent.bytes), GT_OK);
+            assert_int_equal(backend->decode(codec, &call, &sent, 1, 1, there), GT_OK);
+        }
     }
-    backend->copy(values, there, sizeof(float[COUNT]));
+    backend->copy(values, there, bytes);
     backend->destroy(codec);
-    backend->release(there);
-    backend->release(call.state);
-    backend->release(payload);
+    void *arrays[] = {there, call.state, call.memory, payload};
+    for (size_t i = 0; i < 4; i++)
+        backend->release(arrays[i]);
 }
 
-static void powersgd_factors_a_bucket_of_many_tensors_as_the_cpu_does(void **state) {
+static void a_bucket_of_many_tensors_is_coded_as_on_the_cpu(void **state) {
     (void)state;
-    float expected[COUNT], values[COUNT];
-    factor_bucket(&cpu, expected);
-    factor_bucket(&gpu, values);
-    assert_memory_equal(values, expected, sizeof values);
+    static const char *const SPECS[] = {"powersgd:rank=1", "powersgd:rank=6", "dct",
+                                        "dct:keep=40%,bits=4", "topk:keep=9%,bits=1"};
+    static float expected[MIXED_COUNT], values[MIXED_COUNT];
+    for (size_t i = 0; i < sizeof SPECS / sizeof SPECS[0]; i++) {
+        code_bucket(&cpu, SPECS[i], expected);
+        code_bucket(&gpu, SPECS[i], values);
+        assert_memory_equal(values, expected, sizeof values);
+    }
 }
 
 int main(void) {
@@ -179,7 +190,7 @@ int main(void) {
         cmocka_unit_test(fft_brings_back_pure_tones),
         cmocka_unit_test(golden_payloads_and_damaged_ones_decode_as_on_the_cpu),
         cmocka_unit_test(payloads_of_many_ranks_and_levels_add_up_as_on_the_cpu),
-        cmocka_unit_test(powersgd_factors_a_bucket_of_many_tensors_as_the_cpu_does),
+        cmocka_unit_test(a_bucket_of_many_tensors_is_coded_as_on_the_cpu),
     };
     cpu = gt_cpu_backend(GT_ISA_SCALAR, 1);
     if (gt_cuda_backend_open(0, &gpu, NULL) != GT_OK)

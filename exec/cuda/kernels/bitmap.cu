@@ -80,7 +80,8 @@ __global__ void bitmap_check(const __grid_constant__ Batch batch, size_t count) 
                   chunk_valid(at.words + 4 * (size_t)at.start, at.end - at.start, tile.n));
 }
 
-__global__ void bitmap_decode(const __grid_constant__ Batch batch, size_t count, float *values) {
+__global__ void __launch_bounds__(THREADS)
+    bitmap_decode(const __grid_constant__ Batch batch, size_t count, float *values) {
     Tile tile = own_tile(count);
     if (tile.n == 0 || *batch.damaged)
         return;
@@ -112,7 +113,8 @@ GT_DEVICE gt_chunk chunk_for(const float *sum, unsigned n) {
     return gt_chunk_keeping(n, warp_sum(kept));
 }
 
-__global__ void bitmap_size(Addends addends, unsigned long long *lengths) {
+__global__ void __launch_bounds__(THREADS)
+    bitmap_size(Addends addends, unsigned long long *lengths) {
     Tile tile = own_tile(addends.count);
     if (tile.n == 0)
         return;
@@ -121,7 +123,8 @@ __global__ void bitmap_size(Addends addends, unsigned long long *lengths) {
         lengths[tile.index] = chunk.position_words + chunk.kept;
 }
 
-__global__ void bitmap_write(Addends addends, const unsigned long long *starts, uint8_t *payload) {
+__global__ void __launch_bounds__(THREADS)
+    bitmap_write(Addends addends, const unsigned long long *starts, uint8_t *payload) {
     size_t chunks = gt_divide_up(addends.count, TILE);
     uint8_t *body = store_header(
         payload, {GT_WIRE_BITMAP, 0, (uint32_t)addends.count, (uint32_t)starts[chunks]});

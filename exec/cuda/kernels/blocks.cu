@@ -82,8 +82,9 @@ struct Format {
     }
 };
 
-__global__ void blocks_encode(Format format, uint32_t count, const float *values, float *memory,
-                              uint8_t *payload) {
+__global__ void __launch_bounds__(THREADS)
+    blocks_encode(Format format, uint32_t count, const float *values, float *memory,
+                  uint8_t *payload) {
     uint8_t *body = store_header(payload, {format.id, (uint8_t)format.bits, count,
                                            format.length | (uint32_t)format.mantissa << 16});
     Tile tile = own_tile(count, format.length);
@@ -105,8 +106,8 @@ __global__ void blocks_encode(Format format, uint32_t count, const float *values
                 [=](size_t i) { return gt_bits(block[i]); });
 }
 
-__global__ void blocks_decode(const __grid_constant__ Batch batch, Format format, size_t count,
-                              float *values) {
+__global__ void __launch_bounds__(THREADS)
+    blocks_decode(const __grid_constant__ Batch batch, Format format, size_t count, float *values) {
     Tile tile = own_tile(count, format.length);
     if (tile.n == 0 || *batch.damaged)
         return;

@@ -70,21 +70,9 @@ template <gt_wire_id ID> GT_DEVICE Quad load_sent(const uint8_t *from, unsigned 
 
 template <gt_wire_id ID>
 __global__ void dense_decode(const __grid_constant__ Batch batch, size_t count, float *values) {
-    size_t first = 4 * thread_in_grid();
-    unsigned n = quad_length(first, count);
-    if (n == 0 || *batch.damaged)
-        return;
-    Quad sum = batch.first ? Quad{{-0.0f, -0.0f, -0.0f, -0.0f}} : load_quad(values + first, n);
-    for (unsigned p = 0; p < batch.count; p++) {
-        Quad sent = load_sent<ID>(batch.body(p) + first * BYTES<ID>, n);
-#pragma unroll
-        for (unsigned i = 0; i < 4; i++)
-            sum.at[i] += sent.at[i];
-    }
-#pragma unroll
-    for (unsigned i = 0; i < 4; i++)
-        sum.at[i] *= batch.scale;
-    store_quad(values + first, n, sum);
+    sum_quads(batch, count, values, [](const uint8_t *body, size_t first, unsigned n) {
+        return load_sent<ID>(body + first * BYTES<ID>, n);
+    });
 }
 
 template <gt_wire_id ID> struct Dense : Codec {

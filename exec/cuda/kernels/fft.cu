@@ -84,23 +84,17 @@ __global__ void __launch_bounds__(MAX_TEAM) fft_code(Run run, gt_fft_format form
         return gt_bits((c.x * c.x + c.y * c.y) *
                        (i ? 1 : 0.5f)); /* the others have mirror images */
     };
-    Cut cut = team_find_cut(block.coefficients, (uint32_t)block.kept, power);
-    Queue tied, chosen;
     uint32_t top = 0;
-    for (size_t first = 0; first < block.coefficients; first += blockDim.x) {
-        size_t i = first + threadIdx.x;
-        uint32_t key = i < block.coefficients ? power(i) : 0;
-        bool tie = i < block.coefficients && key == cut.key;
-        bool sent = (tied.join(tie) < cut.ties && tie) || key > cut.key;
-        uint32_t place = chosen.join(sent);
-        if (sent) {
-            float2 c = coefficient(spectrum, block.coefficients, i);
-            top = max(top, max(gt_magnitude(c.x), gt_magnitude(c.y)));
-            indices[place] = (uint32_t)i;
-        }
-        if (lane() == 0 && block.position_bytes && !block.index_bits)
-            store_bitmap_word(positions, i / 32, block.coefficients, chosen.votes);
-    }
+    team_take_largest((uint32_t)block.coefficients, (uint32_t)block.kept, power,
+                      [&](uint32_t i, uint32_t place, uint32_t votes) {
+                          if (has_voted(votes)) {
+                              float2 c = coefficient(spectrum, block.coefficients, i);
+                              top = max(top, max(gt_magnitude(c.x), gt_magnitude(c.y)));
+                              indices[place] = i;
+                          }
+                          if (lane() == 0 && block.position_bytes && !block.index_bits)
+                              store_bitmap_word(positions, i / 32, block.coefficients, votes);
+                      });
     top = team_max(top);
     uint32_t largest = run.largest[blockIdx.x];
     if (threadIdx.x == 0)
@@ -132,15 +126,16 @@ GT_DEVICE size_t for_each_sent(gt_fft_block block, const uint8_t *positions, Vis
             visit(j, block.index_bits ? load_code(positions, j, block.index_bits) : j);
         return block.kept;
     }
-    Queue marked;
-    for (size_t first = 0; first < block.coefficients; first += blockDim.x) {
-        size_t i = first + threadIdx.x;
-        bool sent = i < block.coefficients && positions[i / 8] >> i % 8 & 1;
-        uint32_t j = marked.join(sent);
-        if (sent)
-            visit(j, i);
+    auto is_sent = [=](uint32_t i) { return positions[i / 8] >> i % 8 & 1; };
+    Counted sent = team_count((uint32_t)block.coefficients, is_sent);
+    Stretch own = own_stretch((uint32_t)block.coefficients);
+    for (uint32_t first = own.first; first < own.end; first += LANES) {
+        uint32_t votes = ballot(first + lane() < own.end && is_sent(first + lane()));
+        if (has_voted(votes))
+            visit(sent.before + votes_before(votes), first + lane());
+        sent.before += __popc(votes);
     }
-    return marked.length;
+    return sent.total;
 }
 
 GT_DEVICE gt_fft_format format_in(const Batch &batch, unsigned p) {
@@ -159,8 +154,7 @@ struct Rule {
     }
 };
 
-/* Without the second bound, CUDA 12.4 spills registers to fit more blocks. */
-__global__ void __launch_bounds__(MAX_TEAM, 1)
+__global__ void __launch_bounds__(MAX_TEAM, 2)
     fft_check(const __grid_constant__ Batch batch, Run run) {
     if (team_max(*batch.damaged))
         return;
@@ -177,7 +171,7 @@ __global__ void __launch_bounds__(MAX_TEAM, 1)
 }
 
 /* The imaginary parts of the two real frequencies stay zero, as the inverse transform demands. */
-__global__ void __launch_bounds__(MAX_TEAM)
+__global__ void __launch_bounds__(MAX_TEAM, 2)
     fft_add_spectra(const __grid_constant__ Batch batch, Run run) {
     float2 *spectrum = run.spectrum();
     for (size_t i = threadIdx.x; batch.first && i <= run.size / 2; i += blockDim.x)

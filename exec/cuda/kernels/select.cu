@@ -20,7 +20,7 @@ GT_DEVICE unsigned shift_of(unsigned digit) {
     return (DIGITS - 1 - digit) * LOW_BITS;
 }
 
-__global__ void select_count_top(Source source, Search *search) {
+__global__ void __launch_bounds__(THREADS) select_count_top(Source source, Search *search) {
     __shared__ uint32_t histogram[TOP_BINS];
     for (unsigned bin = threadIdx.x; bin < TOP_BINS; bin += blockDim.x)
         histogram[bin] = 0;
@@ -69,11 +69,18 @@ __global__ void select_count_low(size_t count, Candidates candidates, unsigned d
             atomicAdd(&search->histogram[digit][bin], histogram[bin]);
 }
 
-/* One warp. */
-__global__ void select_digit(unsigned digit, uint32_t kept, Search *search) {
+/* One block, which fetches the histogram for its first warp. */
+__global__ void __launch_bounds__(THREADS)
+    select_digit(unsigned digit, uint32_t kept, Search *search) {
+    __shared__ uint32_t histogram[TOP_BINS];
+    unsigned bins = digit == 0 ? TOP_BINS : LOW_BINS;
+    for (unsigned bin = threadIdx.x; bin < bins; bin += THREADS)
+        histogram[bin] = search->histogram[digit][bin];
+    __syncthreads();
+    if (warp_in_block() > 0)
+        return;
     uint32_t wanted = digit == 0 ? kept : search->ties;
-    Digit found =
-        warp_find_digit(search->histogram[digit], digit == 0 ? TOP_BINS : LOW_BINS, wanted);
+    Digit found = warp_find_digit(histogram, bins, wanted);
     if (lane() == 0) {
         search->cut |= found.digit << shift_of(digit);
         search->ties = wanted - found.above;
@@ -86,8 +93,8 @@ __global__ void select_set_cut(uint32_t cut, Search *search) {
 }
 
 /* Unless `adds`, the memory holds the sum already. */
-__global__ void select_set_aside(Source source, bool adds, const Search *search,
-                                 Candidates candidates) {
+__global__ void __launch_bounds__(THREADS)
+    select_set_aside(Source source, bool adds, const Search *search, Candidates candidates) {
     Tile tile = own_tile(source.count);
     if (tile.n == 0)
         return;
@@ -203,7 +210,7 @@ void Selection::write_largest(gt_wire_id id, Source source, size_t kept, uint8_t
         else
             stream.launch(select_count_low, counting, THREADS, source.count, candidates, digit,
                           search);
-        stream.launch(select_digit, 1, LANES, digit, (uint32_t)kept, search);
+        stream.launch(select_digit, 1, THREADS, digit, (uint32_t)kept, search);
         if (digit == 0)
             stream.launch(select_set_aside, blocks, THREADS, source, false, search, candidates);
     }

@@ -1,6 +1,7 @@
 /* topk, threshold and dgc. Decoding sums each tile of all payloads in shared memory, so the output
  * is written once and in the CPU's order. */
 #include "exec/cuda/kernels/select.cuh"
+#include "exec/cuda/kernels/team.cuh"
 
 extern "C" {
 #include "codec/sparse.h"
@@ -18,10 +19,11 @@ __global__ void dgc_square_tiles(size_t count, const float *values, double *tile
         tile_sums[tile.index] = sum;
 }
 
-/* One warp. */
-__global__ void dgc_clip(size_t tiles, const double *tile_sums, double clip, float *factor) {
-    double norm = sqrt(warp_sum_of(tile_sums, tiles));
-    if (lane() == 0)
+/* One team. */
+__global__ void __launch_bounds__(MAX_TEAM)
+    dgc_clip(size_t tiles, const double *tile_sums, double clip, float *factor) {
+    double norm = sqrt(team_sum<double>(tiles, [=](size_t i) { return tile_sums[i]; }));
+    if (threadIdx.x == 0)
         *factor = norm > clip && norm < (double)INFINITY ? (float)(clip / norm) : 1;
 }
 
@@ -97,8 +99,9 @@ __global__ void sparse_check_totals(const __grid_constant__ Batch batch, size_t 
     batch.require(before[(p + 1) * tiles] - before[p * tiles] == batch.detail(p));
 }
 
-__global__ void sparse_decode(const __grid_constant__ Batch batch, size_t count,
-                              const unsigned long long *before, float *values) {
+__global__ void __launch_bounds__(THREADS)
+    sparse_decode(const __grid_constant__ Batch batch, size_t count,
+                  const unsigned long long *before, float *values) {
     Tile tile = own_tile(count);
     if (tile.n == 0 || *batch.damaged)
         return;
@@ -132,7 +135,7 @@ struct Sparse : Codec {
         if (clip > 0) {
             stream.launch(dgc_square_tiles, blocks_for_tiles(call.count), THREADS, call.count,
                           values, tile_sums);
-            stream.launch(dgc_clip, 1, LANES, gt_divide_up(call.count, TILE), tile_sums, clip,
+            stream.launch(dgc_clip, 1, MAX_TEAM, gt_divide_up(call.count, TILE), tile_sums, clip,
                           clip_factor);
         }
         stream.launch(dgc_accelerate, blocks_for(call.count, 4 * THREADS), THREADS, call.count,

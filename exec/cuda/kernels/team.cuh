@@ -25,26 +25,56 @@ GT_DEVICE uint32_t team_max(uint32_t value) {
     return value;
 }
 
-/* Numbers the threads that vote, in order, over one call after another. */
-struct Queue {
-    uint32_t length = 0;
-    uint32_t votes = 0; /* of this warp, in the last call */
-
-    GT_DEVICE uint32_t join(bool vote) {
-        votes = ballot(vote);
-        uint32_t place = length + votes_before(votes);
-        if (blockDim.x == LANES) {
-            length += __popc(votes);
-            return place;
-        }
-        const uint32_t *counts = team_share(__popc(votes));
-        for (unsigned warp = 0; warp < blockDim.x / LANES; warp++) {
-            place += warp < warp_in_block() ? counts[warp] : 0;
-            length += counts[warp];
-        }
-        return place;
-    }
+/* Each warp has an unbroken stretch of some items, so that it can number them by ballot. */
+struct Stretch {
+    uint32_t first, end;
 };
+
+GT_DEVICE Stretch own_stretch(uint32_t n) {
+    uint32_t each = (n + blockDim.x - 1) / blockDim.x * LANES, first = warp_in_block() * each;
+    return {first, min(first + each, n)};
+}
+
+struct Counted {
+    uint32_t before, total; /* of the warps before this one, and of all */
+};
+
+template <class Test> GT_DEVICE Counted team_count(uint32_t n, Test test) {
+    Stretch own = own_stretch(n);
+    uint32_t count = 0;
+    for (uint32_t i = own.first + lane(); i < own.end; i += LANES)
+        count += test(i);
+    const uint32_t *counts = team_share(warp_sum(count));
+    Counted counted = {0, 0};
+    for (unsigned warp = 0; warp < blockDim.x / LANES; warp++) {
+        counted.before += warp < warp_in_block() ? counts[warp] : 0;
+        counted.total += counts[warp];
+    }
+    return counted;
+}
+
+/* The sum of term(0) to term(n - 1) in the CPU's order: in 32 lanes, which are then folded. All
+ * the threads fetch the terms, so only the additions are one after another. */
+template <class T, class Term> GT_DEVICE double team_sum(size_t n, Term term) {
+    constexpr unsigned STAGED = 2048;
+    __shared__ T terms[STAGED];
+    __shared__ double total;
+    T sum = 0;
+    for (size_t first = 0; first < n; first += STAGED) {
+        unsigned count = (unsigned)gt_min_size(STAGED, n - first);
+        __syncthreads();
+        for (unsigned i = threadIdx.x; i < count; i += blockDim.x)
+            terms[i] = term(first + i);
+        __syncthreads();
+        for (unsigned i = threadIdx.x; threadIdx.x < LANES && i < count; i += LANES)
+            sum += terms[i];
+    }
+    double folded = warp_in_block() == 0 ? warp_sum((double)sum) : 0;
+    if (threadIdx.x == 0 && n > 0)
+        total = folded;
+    __syncthreads();
+    return n > 0 ? total : 0;
+}
 
 /* Keys above `key` are among the largest, and so are the first `ties` that equal it. */
 struct Cut {
@@ -52,7 +82,7 @@ struct Cut {
 };
 
 /* A radix selection of the `wanted` largest of key(0) to key(n - 1), a byte at a time. */
-template <class Key> GT_DEVICE Cut team_find_cut(size_t n, uint32_t wanted, Key key) {
+template <class Key> GT_DEVICE Cut team_find_cut(uint32_t n, uint32_t wanted, Key key) {
     constexpr unsigned BINS = 256;
     __shared__ uint32_t histogram[BINS];
     Cut cut = {0, wanted};
@@ -60,7 +90,7 @@ template <class Key> GT_DEVICE Cut team_find_cut(size_t n, uint32_t wanted, Key 
         for (unsigned bin = threadIdx.x; bin < BINS; bin += blockDim.x)
             histogram[bin] = 0;
         __syncthreads();
-        for (size_t i = threadIdx.x; i < n; i += blockDim.x) {
+        for (uint32_t i = threadIdx.x; i < n; i += blockDim.x) {
             uint32_t bin = (key(i) >> shift) - (cut.key >> shift);
             if (bin < BINS)
                 atomicAdd(&histogram[bin], 1u);
@@ -71,6 +101,26 @@ template <class Key> GT_DEVICE Cut team_find_cut(size_t n, uint32_t wanted, Key 
         __syncthreads();
     }
     return cut;
+}
+
+/* Chooses those largest; ties go to the lower item. Each warp calls take(i, place, votes) for 32
+ * items at a time: lane l's is chosen if bit l of the votes is set, as number `place` in order. */
+template <class Key, class Take>
+GT_DEVICE void team_take_largest(uint32_t n, uint32_t wanted, Key key, Take take) {
+    Cut cut = team_find_cut(n, wanted, key);
+    uint32_t ties = team_count(n, [=](uint32_t i) { return key(i) == cut.key; }).before;
+    uint32_t taken =
+        team_count(n, [=](uint32_t i) { return key(i) > cut.key; }).before + min(ties, cut.ties);
+    Stretch own = own_stretch(n);
+    for (uint32_t first = own.first; first < own.end; first += LANES) {
+        uint32_t i = first + lane(), own_key = i < own.end ? key(i) : 0;
+        uint32_t tied = ballot(i < own.end && own_key == cut.key);
+        uint32_t votes = ballot(own_key > cut.key ||
+                                (has_voted(tied) && ties + votes_before(tied) < cut.ties));
+        take(i, taken + votes_before(votes), votes);
+        ties += __popc(tied);
+        taken += __popc(votes);
+    }
 }
 
 } // namespace gt

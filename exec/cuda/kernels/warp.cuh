@@ -58,6 +58,10 @@ GT_DEVICE uint32_t ballot(bool vote) {
     return __ballot_sync(ALL_LANES, vote);
 }
 
+GT_DEVICE bool has_voted(uint32_t votes) {
+    return votes >> lane() & 1;
+}
+
 /* The votes of the lanes before this one. */
 GT_DEVICE unsigned votes_before(uint32_t votes) {
     return __popc(votes & ((1u << lane()) - 1));

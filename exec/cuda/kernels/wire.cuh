@@ -67,6 +67,7 @@ GT_DEVICE uint32_t load_code(const uint8_t *codes, size_t index, int bits) {
     size_t first = index * bits;
     unsigned skipped = first % 8;
     uint64_t window = 0;
+#pragma unroll 1
     for (unsigned held = 0; held < skipped + bits; held += 8)
         window |= (uint64_t)codes[(first + held) / 8] << held;
     return (uint32_t)(window >> skipped) & ALL_LANES >> (32 - bits);
@@ -161,6 +162,26 @@ struct Exactly {
         return sent.form == header.form && sent.detail == header.detail && sent_bytes == bytes;
     }
 };
+
+/* Each thread sums four values of all the payloads, as read(body, first, n) gives them. */
+template <class Read>
+GT_DEVICE void sum_quads(const Batch &batch, size_t count, float *values, Read read) {
+    size_t first = 4 * thread_in_grid();
+    unsigned n = quad_length(first, count);
+    if (n == 0 || *batch.damaged)
+        return;
+    Quad sum = batch.first ? Quad{{-0.0f, -0.0f, -0.0f, -0.0f}} : load_quad(values + first, n);
+    for (unsigned p = 0; p < batch.count; p++) {
+        Quad sent = read(batch.body(p), first, n);
+#pragma unroll
+        for (unsigned i = 0; i < 4; i++)
+            sum.at[i] += sent.at[i];
+    }
+#pragma unroll
+    for (unsigned i = 0; i < 4; i++)
+        sum.at[i] *= batch.scale;
+    store_quad(values + first, n, sum);
+}
 
 /* Starts a sum in the shared tile, and ends it. */
 GT_DEVICE float *begin_sum(const Batch &batch, const float *values, Tile tile, float zero) {

@@ -138,6 +138,9 @@ cudaError_t cudaStreamCreateWithPriority(cudaStream_t *stream, unsigned flags, i
     require(flags == cudaStreamNonBlocking, "a stream would wait for the default stream");
     note_slow_call();
     streams.insert(*stream = new CUstream_st);
+    const char *queues = getenv("CUDA_DEVICE_MAX_CONNECTIONS");
+    require(streams.size() <= (queues ? strtoul(queues, nullptr, 10) : 8),
+            "streams would share a hardware queue");
     return cudaSuccess;
 }
 

@@ -1,60 +1,43 @@
 #!/usr/bin/env python3
-"""Measures every compressor, prints the docs' tables, and can rewrite the simulator's defaults."""
+"""Measures every compressor on one core, and prints the docs' tables."""
 
 import argparse
 
-from harness import ROOT, Json, gradtwin
+from harness import Json, gradtwin
 
 RANKS = 8
 SUMMABLE = ("fp16", "bf16", "randomk", "powersgd")
 PARTS = ("encode", "feedback_encode", "decode", "finish")
 
-# The model's name, where a row lies on its axis, the spec, and the density of the tensor.
-POINTS: list[tuple[str, float, str, float]] = [
-    *[(name, 0, name, 1) for name in ("none", "fp16", "bf16", "fp8", "fp4")],
-    *[("topk", k, f"topk:keep={k * 100:g}%", 1) for k in (0.001, 0.01, 0.1, 0.5, 1)],
-    *[("randomk", k, f"randomk:keep={k * 100:g}%", 1) for k in (0.001, 0.01, 0.1, 1)],
-    ("threshold", 0.01, "threshold:above=0.00584", 1),
-    *[("threshold", d, "threshold:above=0", d) for d in (0.1, 0.5, 1)],
-    *[("dgc", k, f"dgc:keep={k * 100:g}%", 1) for k in (0.001, 0.01, 0.25, 1)],
-    *[("qsgd", b / 32, f"qsgd:bits={b}", 1) for b in (4, 8, 16)],
-    *[(name, 0, name, 1) for name in ("terngrad", "sign")],
-    *[("powersgd", r, f"powersgd:rank={r}", 1) for r in (1, 4, 32)],
-    *[("rangefloat", b / 32, f"rangefloat:bits={b}", 1) for b in (4, 10, 16, 17, 32)],
-    *[("fft", k, f"fft:keep={k * 100:g}%", 1) for k in (0.01, 0.15, 0.5, 1)],
-    ("fft-whole", 0.15, "fft:block=whole", 1),
-    *[("dct", k, f"dct:keep={k * 100:g}%", 1) for k in (0.0078, 0.1, 1)],
-    *[("topk-chunks", k, f"topk:keep={k * 100:g}%,bits=2", 1) for k in (0.005, 0.03125, 0.25, 1)],
-    *[("bitmap", d, "bitmap", d) for d in (0.01, 0.05, 0.1, 0.5, 1)],
-]
-SHOWN = {
-    ("fp16", 0), ("bf16", 0), ("fp8", 0), ("topk", 0.01), ("topk", 0.1), ("randomk", 0.01),
-    ("threshold", 0.01), ("dgc", 0.001), ("qsgd", 0.125), ("qsgd", 0.25), ("terngrad", 0),
-    ("sign", 0), ("powersgd", 4), ("rangefloat", 10 / 32), ("fft", 0.15), ("fft-whole", 0.15),
-    ("bitmap", 0.1), ("fp4", 0), ("dct", 0.0078), ("topk-chunks", 0.03125),
-}  # fmt: skip
+# Each spec, and the density of its tensor.
+DENSE = (
+    "fp16", "bf16", "fp8", "fp4", "topk:keep=1%", "topk:keep=10%", "randomk:keep=1%",
+    "threshold:above=0.00584", "dgc:keep=0.1%", "qsgd:bits=4", "qsgd:bits=8", "terngrad", "sign",
+    "powersgd:rank=4", "rangefloat:bits=10", "fft:keep=15%", "fft:block=whole", "dct:keep=0.78%",
+    "topk:keep=3.125%,bits=2",
+)  # fmt: skip
+POINTS = dict.fromkeys(DENSE, 1.0) | {"bitmap": 0.1}
 
 
 def measure(passes: int) -> tuple[str, float, list[Json]]:
     """The best of all passes for each figure, the copy's included."""
-    rows: dict[int, Json] = {}
+    rows: dict[str, Json] = {}
     device, copy = "", 0.0
     for _ in range(passes):
-        for density in sorted({point[3] for point in POINTS}):
-            chosen = [i for i, point in enumerate(POINTS) if point[3] == density]
-            specs = [POINTS[i][2] for i in chosen]
+        for density in sorted(set(POINTS.values())):
+            specs = [spec for spec in POINTS if POINTS[spec] == density]
             report = gradtwin("bench", None, "--repeats=2", f"--density={density}", *specs).result
             device, copy = report["device"], max(copy, report["copy_gb_per_s"])
-            for i, row in zip(chosen, report["compressors"], strict=True):
+            for spec, row in zip(specs, report["compressors"], strict=True):
                 row["one"] = 1 / row["decode_gb_per_s"] + 1 / row["finish_gb_per_s"]
                 row["five"] = 5 / row["decode_gb_per_s"] + 1 / row["finish_gb_per_s"]
                 row.update({part: 1 / row[f"{part}_gb_per_s"] for part in PARTS[:2]})
-                best = rows.setdefault(i, row)
+                best = rows.setdefault(spec, row)
                 best.update({key: min(best[key], row[key]) for key in (*PARTS[:2], "one", "five")})
     for row in rows.values():  # in seconds for each GB
         row["decode"] = min(max((row["five"] - row["one"]) / 4, row["one"] / 500), row["one"])
         row["finish"] = row["one"] - row["decode"]
-    return device, copy, [rows[i] for i in range(len(POINTS))]
+    return device, copy, [rows[spec] for spec in POINTS]
 
 
 def break_even(saved_share: float, seconds_per_gb: float) -> str:
@@ -62,8 +45,7 @@ def break_even(saved_share: float, seconds_per_gb: float) -> str:
     return f"{8 * saved_share / seconds_per_gb:.0f}" if saved_share > 0 else "never"
 
 
-def print_tables(copy: float, rows: list[Json]) -> None:
-    shown = [row for point, row in zip(POINTS, rows, strict=True) if point[:2] in SHOWN]
+def print_tables(copy: float, shown: list[Json]) -> None:
     ring = 2 * (RANKS - 1) / RANKS
     print("| Compressor | Ratio | Error | Collective | Pays below, Gbit/s | With shard owners |")
     print("| --- | --: | --: | --- | --: | --: |")
@@ -95,28 +77,13 @@ def print_tables(copy: float, rows: list[Json]) -> None:
         print(f"| `{row['spec']}` |", " | ".join(speeds), "|")
 
 
-def model(device: str, copy: float, rows: list[Json]) -> str:
-    lines = [
-        "/* Written by tools/dev/bench/codec_speeds.py --write, from 25 MiB of "
-        "heavy-tailed floats on",
-        f" * {device}, where memcpy ran at {copy:.1f} GB/s.",
-        " * Name, level, then times in copies: encode, with feedback, decode, finish. */",
-    ]
-    for (name, x, _, _), row in zip(POINTS, rows, strict=True):
-        lines.append(f'{{"{name}", {x:g}, {", ".join(f"{row[p] * copy:.3g}" for p in PARTS)}}},')
-    return "\n".join(lines) + "\n"
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--passes", type=int, default=3)
-    parser.add_argument("--write", action="store_true", help="rewrite shared/codec/speeds.def")
     arguments = parser.parse_args()
     device, copy, rows = measure(arguments.passes)
     print(f"{device}; memcpy {copy:.1f} GB/s\n")
     print_tables(copy, rows)
-    if arguments.write:
-        (ROOT / "shared" / "codec" / "speeds.def").write_text(model(device, copy, rows))
 
 
 if __name__ == "__main__":
