@@ -113,7 +113,7 @@ def test_the_check_goes_on_after_a_part_fails(emulated, gradtwin):
     command = [gradtwin.root / "tools/gpu/check", gradtwin.folder]
     done = subprocess.run(command, env=env, capture_output=True, text=True, check=False)
     assert done.returncode == 1
-    assert "failed: selftest bench targets collectives operators step" in done.stderr
+    assert "failed: selftest bench targets operators step collectives" in done.stderr
 
 
 def run_example(emulated, name, *arguments, **settings):

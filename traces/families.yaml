@@ -214,7 +214,8 @@ families:
     traits: {norm: layer-no-bias, parallel_block: true, norms: shared, full_attention_every: 4}
     config:
       {vocab_size: 256000, hidden_size: 8192, intermediate_size: 22528, num_hidden_layers: 40,
-       num_attention_heads: 64, num_key_value_heads: unset, max_position_embeddings: 8192,
+       num_attention_heads: 64, num_key_value_heads: unset, head_dim: unset,
+       max_position_embeddings: 8192,
        tie_word_embeddings: true, attention_bias: false, sliding_window: 4096,
        sliding_window_pattern: 4, attention_dropout: 0}
 

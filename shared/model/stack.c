@@ -21,6 +21,9 @@
                                                          .help = "The most; 0 for no bound."       \
     }
 
+#define FACTOR(name, field, text)                                                                  \
+    { name, GT_OPTION_NUMBER, AT(field), .min = 1e-6, .max = 1e9, .help = (text) }
+
 const gt_option gt_stack_options[] = {
     {"name", GT_OPTION_TEXT, AT(name), .help = "A label for the stack."},
     {"source", GT_OPTION_TEXT, AT(source), .help = "Where its figures come from."},
@@ -97,6 +100,18 @@ const gt_option gt_stack_options[] = {
     FLAG(tp_overlap, "Tensor-parallel collectives are cut up to run beside their products."),
     FLAG(scatter_sends,
          "Each tensor-parallel rank sends a part to the next stage, which gathers them."),
+
+    {"probed_on", GT_OPTION_TEXT, AT(probed_on),
+     .help = "The device on which `probe` measured the factors below."},
+    FACTOR("layer_forward", layer.forward, "Multiplies the time of a layer's forward pass."),
+    FACTOR("layer_backward", layer.backward, "The same for its backward pass."),
+    FACTOR("layer_activations", layer_activations, "Multiplies what it keeps besides its input."),
+    FACTOR("embedding_forward", embedding.forward, "Multiplies the embedding's forward time."),
+    FACTOR("embedding_backward", embedding.backward, "The same for its backward pass."),
+    FACTOR("head_forward", head.forward, "Multiplies the forward time of the head and the loss."),
+    FACTOR("head_backward", head.backward, "The same for their backward pass."),
+    FACTOR("head_activations", head_activations, "Multiplies all the memory that they need."),
+    FACTOR("update_factor", update_factor, "Multiplies the time of the optimiser's update."),
 
     {"error", GT_OPTION_SHARE, AT(error), .min = 0, .max = 1,
      .help = "How far four runs in five are from the simulation, among runs like those that it was "

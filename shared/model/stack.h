@@ -11,6 +11,9 @@ enum { GT_STACK_VERSION = 1 };
 /* A calibrated stack's name is this, and then that of the stack that it started from. */
 #define GT_CALIBRATED "calibrated "
 
+/* `probed_on` starts with this where the probe had no GPU. */
+#define GT_PROBED_CPU "CPU"
+
 /* Those that `export` writes for, after a name for none of them. */
 #define GT_FRAMEWORKS "torchtitan|megatron|deepspeed|transformers"
 typedef enum gt_framework {
@@ -45,6 +48,11 @@ typedef enum gt_trait {
     GT_TRAIT_COUNT
 } gt_trait;
 
+/* What a probe measured, over what the operators come to without these factors. */
+typedef struct gt_probe_factors {
+    double forward, backward;
+} gt_probe_factors;
+
 /* The two option tables describe each field. */
 typedef struct gt_software_stack {
     char name[GT_TEXT_MAX], source[GT_TEXT_MAX];
@@ -73,6 +81,10 @@ typedef struct gt_software_stack {
     double collective_rate, socket_rate, collective_s, send_s, rank_spread;
     double expert_fp8_gain, expert_launch_s, routing_s, routing_spread;
     double dequantize_rate, module_s;
+
+    char probed_on[GT_TEXT_MAX];
+    gt_probe_factors embedding, layer, head;
+    double update_factor, layer_activations, head_activations;
 
     double error, far_error;
     double least[GT_TRAIT_COUNT], most[GT_TRAIT_COUNT];

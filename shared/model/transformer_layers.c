@@ -176,6 +176,20 @@ static void size_activations(gt_layer *layer, const gt_block *block, double held
     layer->passes[GT_PASS_WEIGHT_GRADIENT].scratch_bytes = layer->made_gradient_bytes;
 }
 
+/* No fusion changes the input that a layer keeps. */
+static void size_as_probed(gt_layer *layer, const gt_block *block, int kind,
+                           const gt_software_stack *stack) {
+    double input_bytes = fmin(tensor_bytes(block, block->input), layer->saved_bytes);
+    if (kind < GT_LAYER_KINDS)
+        layer->saved_bytes += (stack->layer_activations - 1) * (layer->saved_bytes - input_bytes);
+    if (kind != GT_HEAD_BLOCK)
+        return;
+    layer->saved_bytes *= stack->head_activations;
+    layer->keeping_scratch_bytes *= stack->head_activations;
+    for (gt_pass_kind pass = 0; pass < GT_PASS_WEIGHT_GRADIENT; pass++)
+        layer->passes[pass].scratch_bytes *= stack->head_activations;
+}
+
 static void size_weights(gt_layer *layer, const gt_block *block, const gt_training_setup *setup,
                          const gt_operator_timer *timer, double own_experts) {
     double accumulated_values = 0;
@@ -213,7 +227,7 @@ static void describe_whole(gt_layered_model *model, const gt_training_setup *set
         gt_weight_state(setup, &(gt_block_weight){.rows = 1, .columns = 1, .trainable = true});
     model->weight_bytes = each.weights;
     model->reduced_bytes = each.reduced;
-    model->update_s = gt_operator_time_s(timer, &update) / values;
+    model->update_s = gt_operator_time_s(timer, &update) / values * stack->update_factor;
     model->update_scratch_bytes = update.created_bytes / values;
     model->pass_idle_s[0] = model->pass_idle_s[1] = stack->micro_batch_s / 2;
     model->step_s = stack->step_s;
@@ -246,11 +260,18 @@ static void describe_blocks(gt_layer *layers, int end, const gt_transformer *tra
         gt_layer *layer = &layers[kind];
         double seconds[GT_BLOCK_OPERATORS];
         cutting c = {.block = block, .setup = setup, .tp_overlap = tp_overlap, .seconds = seconds};
+        gt_probe_factors probed = kind == GT_EMBEDDING_BLOCK ? setup->stack->embedding
+                                  : kind == GT_HEAD_BLOCK    ? setup->stack->head
+                                                             : setup->stack->layer;
         gt_time_block(timer, setup, block, seconds);
+        for (int o = 0; o < block->operator_count; o++)
+            seconds[o] *= o < block->forward_count ? probed.forward : probed.backward;
         for (gt_pass_kind pass = 0; pass < GT_PASSES; pass++)
             cut_pass(&c, pass, &layer->passes[pass]);
         size_weights(layer, block, setup, timer, (double)a->experts / (double)setup->ep);
+        layer->accumulate_s *= probed.backward;
         size_activations(layer, block, held_share);
+        size_as_probed(layer, block, kind, setup->stack);
         layer->cached_bytes = gt_uses_autocast(setup) && !gt_is_fp8(setup->precision)
                                   ? unsaved_casts_bytes(block)
                                   : 0;

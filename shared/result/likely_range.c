@@ -118,27 +118,31 @@ static double compute_error(const gt_scenario *scenario, const char **reason) {
         known &= strcasestr(language->stack.known_generations, name) != NULL;
     }
     double width = (double)language->architecture.hidden / (double)scenario->layout.tp;
+    bool probed = language->stack.probed_on[0];
+    double unseen = probed ? farness(scenario) : 1; /* a probe saw its own job's kernels */
     const struct {
-        bool applies;
-        double error;
+        double share, error; /* the first is of the variance */
         const char *reason;
-    } FAR[] = {{language->architecture.experts > 0, 0.12, "few runs with experts were measured"},
-               {(double)(workload->batch * workload->sequence) * width < 1 << 21, 0.15,
-                "such small kernels wait for the host"},
-               {workload->sequence > 65536, 0.15, "few runs of such length were measured"},
-               {scenario->layout.offload && !scenario->cluster.groups->states_host_speed, 0.15,
-                "the host's speed is assumed"},
-               {strchr(language->architecture.mixers, 'R') || language->architecture.index_keys > 0,
-                0.2, "no run with recurrent or sparse layers was measured"},
-               {workload->precision < GT_FP16, 0.2, "no run in 32 bits was measured"},
-               {!known, 0.2, "few runs of this stack on such GPUs were measured"}};
+    } FAR[] = {
+        {probed && scenario->cluster.ranks > 1, 0.05, "the probe ran on one GPU"},
+        {language->architecture.experts > 0, 0.12, "few runs with experts were measured"},
+        {unseen * ((double)(workload->batch * workload->sequence) * width < 1 << 21), 0.15,
+         "such small kernels wait for the host"},
+        {unseen * (workload->sequence > 65536), 0.15, "few runs of such length were measured"},
+        {scenario->layout.offload && !scenario->cluster.groups->states_host_speed, 0.15,
+         "the host's speed is assumed"},
+        {unseen *
+             (strchr(language->architecture.mixers, 'R') || language->architecture.index_keys > 0),
+         0.2, "no run with recurrent or sparse layers was measured"},
+        {unseen * (workload->precision < GT_FP16), 0.2, "no run in 32 bits was measured"},
+        {!known, 0.2, "few runs of this stack on such GPUs were measured"}};
     double far = farness(scenario) * pow(language->stack.far_error, 2);
     double square = pow(language->stack.error, 2) + far;
     *reason = far > square / 4 ? "the stack was calibrated on runs unlike this one"
                                : "software differs from run to run";
     for (size_t i = 0; i < sizeof FAR / sizeof FAR[0]; i++) {
-        square += FAR[i].applies ? FAR[i].error * FAR[i].error : 0;
-        *reason = FAR[i].applies ? FAR[i].reason : *reason;
+        square += FAR[i].share * FAR[i].error * FAR[i].error;
+        *reason = FAR[i].share > 0.5 ? FAR[i].reason : *reason;
     }
     return sqrt(square);
 }

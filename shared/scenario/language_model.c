@@ -150,6 +150,8 @@ gt_status gt_load_language_model(gt_workload *workload, gt_yaml *yaml, json_t *w
         key, error));
     GT_TRY(gt_read_savings(language, yaml, warnings, map, gt_yaml_get(map, key)->text, error));
     GT_TRY(load_stack(language, yaml, map, error));
+    if (strncmp(language->stack.probed_on, GT_PROBED_CPU, strlen(GT_PROBED_CPU)) == 0)
+        gt_warn(warnings, "The stack was probed on a CPU, so these times are not a GPU's.");
     GT_TRY(choose_sequence(workload, yaml, warnings, map, error));
     gt_parameter_list list;
     gt_status status = gt_list_parameters(&language->architecture, workload->sequence,

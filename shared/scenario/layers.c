@@ -58,11 +58,17 @@ static gt_status time_on(const gt_workload *workload, const gt_layout *layout, c
     return status;
 }
 
+const gt_layout gt_alone = {.tp = 1, .cp = 1, .dp = 1, .pp = 1, .ep = 1, .vpp = 1, .islands = 1};
+
+gt_status gt_layers_alone(const gt_workload *workload, const gt_gpu *gpu, gt_layered_model *model,
+                          gt_error *error) {
+    return time_on(workload, &gt_alone, gpu, model, error);
+}
+
 gt_status gt_time_alone(const gt_workload *workload, const gt_gpu *gpu, gt_step_times *times,
                         gt_error *error) {
-    const gt_layout alone = {.tp = 1, .cp = 1, .dp = 1, .pp = 1, .ep = 1, .vpp = 1, .islands = 1};
     gt_layered_model model = {0};
-    gt_status status = time_on(workload, &alone, gpu, &model, error);
+    gt_status status = gt_layers_alone(workload, gpu, &model, error);
     if (status == GT_OK)
         *times = gt_layers_times(&model);
     gt_layers_free(&model);

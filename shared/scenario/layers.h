@@ -7,6 +7,11 @@
 /* It points into the scenario. */
 gt_training_setup gt_training_setup_of(const gt_workload *workload, const gt_layout *layout);
 
+/* The layout of one GPU, and a language model's layers in it. Free them even after a failure. */
+extern const gt_layout gt_alone;
+gt_status gt_layers_alone(const gt_workload *workload, const gt_gpu *gpu, gt_layered_model *model,
+                          gt_error *error);
+
 /* What a language model's operators take for one micro-batch and one update, alone on this GPU. */
 gt_status gt_time_alone(const gt_workload *workload, const gt_gpu *gpu, gt_step_times *times,
                         gt_error *error);

@@ -16,4 +16,7 @@ gt_status gt_launch_add_json(gt_launch *launch, const char *name, json_t *docume
 /* Adds config.json, model.py and, under LoRA, peft.json. */
 gt_status gt_launch_add_model(gt_launch *launch, gt_error *error);
 
+/* Adds trainer.json, those files and train.py. */
+gt_status gt_launch_add_trainer(gt_launch *launch, gt_error *error);
+
 #endif

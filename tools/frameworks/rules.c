@@ -110,6 +110,15 @@ gt_status gt_check_launch(const gt_scenario *scenario, gt_framework framework, g
                      scenario, framework, error);
 }
 
+gt_status gt_check_layers(const gt_scenario *scenario, gt_framework framework, gt_error *error) {
+    if (framework == GT_NO_FRAMEWORK)
+        return GT_OK;
+    gt_job_shape shape = gt_shape_of(scenario);
+    GT_TRY(refuse_if(rules_of(framework)->lacks_job(scenario), scenario, framework, error));
+    return refuse_if(rules_of(framework)->lacks_layers(scenario, &shape), scenario, framework,
+                     error);
+}
+
 gt_status gt_stack_for(const gt_scenario *scenario, gt_framework framework,
                        const char **replacement, gt_error *error) {
     const gt_language_model *language = &scenario->workload.language;

@@ -8,6 +8,8 @@
  * that the framework lacks. */
 gt_status gt_check_job(const gt_scenario *scenario, gt_framework framework, gt_error *error);
 gt_status gt_check_launch(const gt_scenario *scenario, gt_framework framework, gt_error *error);
+/* Only of the model and its layers, whatever the strategy. */
+gt_status gt_check_layers(const gt_scenario *scenario, gt_framework framework, gt_error *error);
 bool gt_launches_layers(gt_framework framework, const gt_scenario *scenario,
                         const gt_job_shape *shape);
 bool gt_launches_shape(gt_framework framework, const gt_scenario *scenario,

@@ -105,19 +105,25 @@ static void write_command(FILE *stream, const gt_cluster *cluster) {
     fputs("\"$here/train.py\" \"$@\"\n", stream);
 }
 
-static gt_status write(gt_launch *launch, gt_error *error) {
+gt_status gt_launch_add_trainer(gt_launch *launch, gt_error *error) {
     const gt_scenario *scenario = launch->scenario;
     FILE *stream;
     GT_TRY(gt_launch_add_json(launch, "trainer.json", trainer_settings(launch), error));
-    GT_TRY(gt_launch_add_file(launch, "accelerate.yaml", &stream, error));
-    write_accelerate(stream, scenario);
     GT_TRY(gt_launch_add_model(launch, error));
     GT_TRY(gt_launch_add_file(launch, "train.py", &stream, error));
     gt_fill_template(stream, "transformers_train.py",
                      json_pack("{sb}", "OPTIMIZER_IN_BACKWARD",
                                scenario->workload.language.recipe.optimizer_in_backward));
+    return GT_OK;
+}
+
+static gt_status write(gt_launch *launch, gt_error *error) {
+    FILE *stream;
+    GT_TRY(gt_launch_add_trainer(launch, error));
+    GT_TRY(gt_launch_add_file(launch, "accelerate.yaml", &stream, error));
+    write_accelerate(stream, launch->scenario);
     GT_TRY(gt_launch_add_script(launch, "Starts train.py in transformers 5.27.", &stream, error));
-    write_command(stream, &scenario->cluster);
+    write_command(stream, &launch->scenario->cluster);
     return GT_OK;
 }
 

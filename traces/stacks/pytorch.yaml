@@ -60,6 +60,16 @@ scatter_sends: false
 
 routing_spread: 50%          # assumed; `calibrate` fits it to your runs
 
+layer_forward: 1             # `probe` measures these
+layer_backward: 1
+layer_activations: 1
+embedding_forward: 1
+embedding_backward: 1
+head_forward: 1
+head_backward: 1
+head_activations: 1
+update_factor: 1
+
 socket_rate: 1               # no fitted run used TCP
 error: 14%                   # docs/accuracy.md: runs of a series that was left out of the fit
 known_generations: ampere|hopper

@@ -146,14 +146,17 @@ def chunk_loss(outer: Any, model: Any) -> None:
     outer.register_forward_pre_hook(note_call, with_kwargs=True)
 
 
+def layers_of(model: Any) -> list[Any]:
+    kind = transformers.modeling_layers.GradientCheckpointingLayer
+    return [module for module in model.get_decoder().modules() if isinstance(module, kind)]
+
+
 def build(weights: str, dtype: Any) -> Any:
     model = load(weights, dtype)
     model.config.use_cache = False
     if RECOMPUTED_LAYERS:
         model.activation_checkpointing_enable(offload=OFFLOAD_ACTIVATIONS)
-        kind = transformers.modeling_layers.GradientCheckpointingLayer
-        layers = [module for module in model.get_decoder().modules() if isinstance(module, kind)]
-        for layer in layers[RECOMPUTED_LAYERS:]:
+        for layer in layers_of(model)[RECOMPUTED_LAYERS:]:
             layer.gradient_checkpointing = False
     if not LORA:
         outer = model

@@ -1,6 +1,7 @@
 """Trains model.py's model with trainer.json's settings, as gradtwin simulated it."""
 
 import json
+from pathlib import Path
 from typing import Any
 
 import model as recipe
@@ -31,23 +32,26 @@ def update_in_backward(trainer: Any) -> None:
             weight.register_post_accumulate_grad_hook(update)
 
 
+def training_arguments(checkpoints: Path, steps: int | None) -> Any:
+    settings = json.loads((recipe.HERE / "trainer.json").read_text())
+    settings["max_steps"] = steps or settings["max_steps"]
+    settings["use_cpu"] = not torch.cuda.is_available()
+    return transformers.TrainingArguments(checkpoints, **settings)
+
+
+def samples_for(model: Any, training: Any, weights: str, data: Path | None) -> Any:
+    each_step = training.train_batch_size * training.gradient_accumulation_steps
+    count = training.max_steps * each_step * training.world_size
+    return recipe.Samples(weights, data, model.config.get_text_config().vocab_size, count)
+
+
 def main() -> None:
     parser = recipe.command_line()
     parser.add_argument("--steps", type=int)
     arguments = parser.parse_args()
-    settings = json.loads((recipe.HERE / "trainer.json").read_text())
-    settings["max_steps"] = arguments.steps or settings["max_steps"]
-    settings["use_cpu"] = not torch.cuda.is_available()
-    training = transformers.TrainingArguments(arguments.checkpoints, **settings)
-
+    training = training_arguments(arguments.checkpoints, arguments.steps)
     model = recipe.build(arguments.model, type_of_weights())
-    each_step = training.train_batch_size * training.gradient_accumulation_steps
-    samples = recipe.Samples(
-        arguments.model,
-        arguments.data,
-        model.config.get_text_config().vocab_size,
-        training.max_steps * each_step * training.world_size,
-    )
+    samples = samples_for(model, training, arguments.model, arguments.data)
     trainer = transformers.Trainer(model, training, train_dataset=samples)
     # Otherwise DDP keeps a second copy of the gradients.
     trainer.accelerator.ddp_handler.gradient_as_bucket_view = True

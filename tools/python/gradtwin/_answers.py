@@ -6,6 +6,7 @@ A scenario is a path or a dictionary. Further keywords are the command's flags: 
 
 import contextlib
 import ctypes
+import sys
 import tempfile
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -125,6 +126,11 @@ def diagnose(*sources: Scenario, changes: Changes | None = None, **flags: Any) -
 def calibrate(*files: File, changes: Changes | None = None, **flags: Any) -> dict[str, Any]:
     """The fit of nccl-tests logs or of measured scenarios. Without files, it measures."""
     return (call if files else launch)(["calibrate", *files], None, changes, **flags)
+
+
+def probe(scenario: Scenario, changes: Changes | None = None, **flags: Any) -> dict[str, Any]:
+    """Times a few layers of the real model in another process, and writes a stack to `output`."""
+    return call(["probe"], scenario, changes, **{"python": sys.executable} | flags)
 
 
 def replay(result: File, changes: Changes | None = None) -> list[dict[str, Any]]:

@@ -67,6 +67,7 @@ def _environment() -> dict[str, str]:
 
 def main() -> NoReturn:
     program = native_file("gradtwin")
+    os.environ.setdefault("GRADTWIN_PYTHON", sys.executable)
     os.execve(program, [str(program), *sys.argv[1:]], _environment())
 
 
