@@ -54,6 +54,9 @@ RECIPES = [
         tested_by="test_gpu_products.py::test_a_slower_gpu_gives_a_stack_whose_products_take_their_measured_time",
     ),
     Recipe(
+        "gradtwin probe", tested_by="test_pytorch.py::test_a_probe_predicts_the_whole_models_memory"
+    ),
+    Recipe(
         "gradtwin calibrate run-1.yaml",
         tested_by="test_stack_calibration.py::test_one_run_moves_the_stack_little_and_says_what_it_cannot_tell",
     ),
@@ -178,7 +181,8 @@ RECIPES = [
     ),
     torch_script("tools/dev/bench/compare_methods.py", "--help"),  # it takes hours
     torch_script("tools/dev/bench/time_to_loss.py", "cnn", needs=("lab", "fashion-mnist")),
-    torch_script("tools/dev/bench/virtual_replicas.py", "2"),
+    torch_script("tools/dev/bench/virtual_replicas.py", "2", needs=("python-manual",)),
+    torch_script("tools/dev/accuracy/probe.py", "gpt2 --time 0s", needs=("transformers",)),
     torch_script("tools/dev/bench/recovery.py", "overhead"),
     torch_script("tools/dev/accuracy/spot.py", "1 --steps 40 --unbroken 1", needs=("lab",)),
     torch_script("tools/dev/bench/pytorch_islands.py", "--runs 1 --steps 24", needs=("lab",)),

@@ -27,6 +27,7 @@ NEEDS = {
     "emulation": ("the GPU emulation, which needs FFTW", 'test -e "$GRADTWIN_CUDA_MODULE"'),
     "data": ("public measurements in GT_PUBLIC_DATA", 'test -d "$GT_PUBLIC_DATA"'),
     "fashion-mnist": ("dataset-fashion-mnist", "test -d /usr/share/datasets/fashion-mnist"),
+    "python-manual": ("python3.11-doc", "test -d /usr/share/doc/python3.11/html/_sources"),
     "astra-sim": ("ASTRA-sim's program in GT_ASTRA_SIM", 'test -x "$GT_ASTRA_SIM"'),
     "nccl-tests": ("nccl-tests", "command -v all_reduce_perf"),
     "ci": ("to be outside the tests, which it runs", "false"),

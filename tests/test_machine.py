@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+from pathlib import Path
 
 import pytest
 import yaml
@@ -106,6 +107,21 @@ def test_the_check_for_a_gpu_machine_passes_on_the_emulation(emulated, gradtwin)
     command = [gradtwin.root / "tools/gpu/check", gradtwin.folder]
     assert "All passed" in subprocess.check_output(command, env=emulated.env(**settings), text=True)
     assert (gradtwin.folder / "stack.yaml").exists()
+
+
+@pytest.mark.full
+@pytest.mark.skipif(not os.environ.get("GT_TORCH_PYTHON"), reason="needs GT_TORCH_PYTHON")
+def test_the_checks_pytorch_parts_pass_on_the_cpu(emulated, gradtwin):
+    path = f"{Path(os.environ['GT_TORCH_PYTHON']).parent}:{os.environ['PATH']}"
+    sizes = "architecture: {layers: 3, hidden: 64, ffn: 128, heads: 2, vocab: 512}, sequence: 64"
+    settings = {"GT_CHECK_PROBED": sizes, "GT_CHECK_TOLERANCE": "100", "GLOO_SOCKET_IFNAME": "lo"}
+    env = emulated.env(GT_BUILD=str(gradtwin.build), GT_EMULATION_GPUS="0", PATH=path, **settings)
+    command = [gradtwin.root / "tools/gpu/check", gradtwin.folder]
+    done = subprocess.run(command, env=env, capture_output=True, text=True, check=False)
+    assert "failed: selftest bench targets operators step collectives;" in done.stderr
+    assert (gradtwin.folder / "attach.txt").read_text().count("| passed |") == 17
+    assert (gradtwin.folder / "probe-1b-stack.yaml").exists()
+    assert (gradtwin.folder / "diagnosis/report.html").exists()
 
 
 def test_the_check_goes_on_after_a_part_fails(emulated, gradtwin):

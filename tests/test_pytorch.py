@@ -628,6 +628,28 @@ def test_decisions_are_logged_once_and_a_policy_in_python_resumes(two):
     )
 
 
+PROBED = {"layers": 8, "hidden": 256, "ffn": 768, "heads": 4, "vocab": 4096}
+EXPERTS = {"family": "qwen3_moe", "experts": 8, "experts_per_token": 2, "expert_ffn": 128}
+
+
+@pytest.mark.parametrize(
+    ("workload", "flags"),
+    [
+        ({"recompute": "full", "loss": "chunked"}, ["--set", "strategy.accumulate=3"]),
+        pytest.param({}, [], marks=pytest.mark.full),
+        pytest.param({}, ["--compile"], marks=pytest.mark.full),
+        pytest.param({"architecture": PROBED | EXPERTS}, [], marks=pytest.mark.full),
+    ],
+)
+def test_a_probe_predicts_the_whole_models_memory(gradtwin, workload, flags):
+    workload = {"architecture": PROBED, "sequence": 256, "batch": 2} | workload
+    scenario = gradtwin.write({"cluster": {"nodes": [{"gpu": "h100"}]}, "workload": workload})
+    report = gradtwin.json("probe", scenario, "--python", PYTHON, "--time=0s", "--check", *flags)
+    assert abs(report["peak_error"]) < 0.03
+    assert [len(report[run]["blocks"]) for run in ("probe", "whole")] == [4, 10]
+    assert all(block["backward_s"] > 0 for block in report["probe"]["blocks"])
+
+
 def test_the_trainer_example_goes_the_whole_way(gradtwin):
     """Its short form: a tiny model with no download, on loopback."""
     example = ROOT / "examples/transformers"

@@ -298,12 +298,14 @@ gt_status gt_layers_of_transformer(gt_layered_model *model, gt_transformer *tran
     model->has_ends = true;
     for (int layer = 0; layer < model->count; layer++)
         model->kind_of[layer] = gt_transformer_kind(transformer, layer);
-    /* Autograd sums a tied weight's two gradients into a third. */
-    double tied_bytes = model->kinds[GT_HEAD_BLOCK].tied_gradient_bytes;
+    /* Autograd sums a tied weight's two gradients into a third, unless the head's is the result of
+     * a cast, to which it can add in place. */
+    double tied_bytes =
+        model->kinds[GT_HEAD_BLOCK].tied_gradient_bytes * (gt_uses_autocast(setup) ? 1 : 2);
     gt_layer *embedding = &model->kinds[GT_EMBEDDING_BLOCK];
     double *scratch_bytes = &embedding->passes[GT_PASS_BACKWARD].scratch_bytes;
-    *scratch_bytes = fmax(*scratch_bytes, 2 * tied_bytes);
-    embedding->keeping_scratch_bytes = fmax(embedding->keeping_scratch_bytes, 2 * tied_bytes);
+    *scratch_bytes = fmax(*scratch_bytes, tied_bytes);
+    embedding->keeping_scratch_bytes = fmax(embedding->keeping_scratch_bytes, tied_bytes);
 
     const gt_block *first = gt_transformer_block(transformer, 1);
     model->activation_bytes = tensor_bytes(first, first->output);

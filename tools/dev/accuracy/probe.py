@@ -1,6 +1,7 @@
 """A probe of two layers beside real steps of the whole model, on a GPU or else on the CPU."""
 
 import argparse
+import os
 import warnings
 from typing import Any
 
@@ -24,8 +25,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", nargs="*", help="only these")
     parser.add_argument("--compile", action="store_true")
-    parser.add_argument("--time", default="10s")
+    parser.add_argument("--time", default="15s")
+    parser.add_argument("--plain-malloc", action="store_true", help="let glibc unmap freed memory")
     arguments = parser.parse_args()
+    if not arguments.plain_malloc:  # as PyTorch's allocator on a GPU, which has no page faults
+        os.environ |= {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(1 << 40)}
     warnings.simplefilter("ignore")
     print("| Job | Real step | Error | Real peak | Error | Peak's error without the probe |")
     print("| --- | --: | --: | --: | --: | --: |")

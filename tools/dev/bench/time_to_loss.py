@@ -35,6 +35,17 @@ def training_of(task: job.Task) -> gradtwin.Training:
     )
 
 
+def calibrate_links() -> None:
+    """With Gloo, on the links at their full speed."""
+    cluster = {"nodes": [{"count": job.NODES, "nic": "100Mbps"}], "network": {"transport": "tcp"}}
+    Path("lab.yaml").write_text(json.dumps({"cluster": cluster, "workload": {"model": "resnet50"}}))
+    ranks = [sys.executable, Path(__file__).with_name("gloo_log.py")]
+    with Path("links.log").open("w") as log:
+        subprocess.run([*PROGRAM, "lab", "lab.yaml", "--", *ranks], stdout=log, check=True)
+    flags = {"nodes": job.NODES, "gpus": 1, "nic": "100Mbps", "transport": "tcp"}
+    gradtwin.calibrate("links.log", output="links.yaml", collective="all_reduce", **flags)
+
+
 def describe(name: str, task: job.Task) -> None:
     """Writes the scenario, with the times that `capture` sees on one rank."""
     model, optimizer, _ = task.build()
@@ -55,7 +66,7 @@ def describe(name: str, task: job.Task) -> None:
         "steps": job.STEPS,
         "cluster": {
             "nodes": [{"count": job.NODES, "nic": "100Mbps"}],
-            "network": {"transport": "tcp"},
+            "network": {"transport": "tcp", "calibration": "links.yaml"},
         },
         "workload": workload,
         "target": {"loss": task.target},
@@ -77,14 +88,16 @@ def time_to(target: float, curve: list[Json]) -> float:
     return math.inf
 
 
-def in_the_lab(name: str, way: str, seed: int) -> float:
+def in_the_lab(name: str, way: str, seed: int) -> tuple[float, float]:
+    """The time to the target, and that of a mean step."""
     kept = Path(f"{name} {way} {seed}.json")
     if not kept.exists():
         job.END.unlink(missing_ok=True)
         ranks = [sys.executable, job.__file__, name, way, str(seed)]
         subprocess.run([*PROGRAM, "lab", f"{name}.yaml", "--", *ranks], check=True)
         Path("curve.json").rename(kept)
-    return time_to(job.TASKS[name].target, json.loads(kept.read_text()))
+    curve = json.loads(kept.read_text())
+    return time_to(job.TASKS[name].target, curve), curve[-1]["time_s"] / curve[-1]["step"]
 
 
 def race(name: str, task: job.Task) -> list[list[str]]:
@@ -95,11 +108,12 @@ def race(name: str, task: job.Task) -> list[list[str]]:
         print(name, *advice["sets"], advice["training"], sep="\n  ", flush=True)
     for seed in SEEDS:
         result = gradtwin.simulate(tuned, {"seed": seed, "target.stop": True}, train=training)
-        predicted, real = time_to(task.target, result["evaluations"]), in_the_lab(name, tuned, seed)
-        rivals = [in_the_lab(name, way, seed) for way in RIVALS]
-        times = [f"{s:.1f} s" if s < math.inf else "never" for s in (*rivals, real)]
+        predicted = time_to(task.target, result["evaluations"])
+        real, step_s = in_the_lab(name, tuned, seed)
+        rivals, steps_s = zip(*(in_the_lab(name, way, seed) for way in RIVALS), strict=True)
+        times = [f"{s:.1f} s" if s < math.inf else "not reached" for s in (*rivals, real)]
         rows.append([name, str(seed), *times, f"{predicted / real - 1:+.1%}"])
-        rows[-1].append(f"{min(rivals) / real:.1f}")
+        rows[-1] += [f"{min(rivals) / real:.1f}", f"{min(steps_s) / step_s:.1f}"]
         print(*rows[-1], file=sys.stderr, flush=True)
     return rows
 
@@ -112,8 +126,12 @@ def main() -> None:
         subprocess.run(
             [*PROGRAM, "bench", "--only=kernels", "--quiet", "-o", "speeds.yaml"], check=True
         )
+    if not Path("links.yaml").exists():
+        calibrate_links()
     rows = [row for name in parser.parse_args().models for row in race(name, job.TASKS[name])]
-    print_table(["Model", "Seed", *RIVALS, "Tuned", "Its error", "Times sooner"], rows)
+    print_table(
+        ["Model", "Seed", *RIVALS, "Tuned", "Its error", "Times sooner", "Its step alone"], rows
+    )
 
 
 if __name__ == "__main__":

@@ -5,7 +5,6 @@ passes in a mean micro-batch, the bytes that its forward pass leaves, and the mo
 adds to what was there before the first.
 """
 
-import gc
 import itertools
 import json
 import os
@@ -136,10 +135,15 @@ class MarkingTrainer(transformers.Trainer):  # type: ignore[misc]
         return loss
 
 
-def memory_of(marks: Marks, recorder: Any) -> dict[Part, tuple[int, int]]:
+def bytes_of(model: Any) -> int:
+    storages = [each.untyped_storage() for each in (*model.state_dict().values(), *model.buffers())]
+    return sum({storage.data_ptr(): storage.nbytes() for storage in storages}.values())
+
+
+def memory_of(marks: Marks, recorder: Any, weight_bytes: int) -> dict[Part, tuple[int, int]]:
     """The bytes in use at the end of each part of the last recorded step, and the most in it."""
     device = torch.autograd.DeviceType.CUDA if ON_GPU else torch.autograd.DeviceType.CPU
-    levels, now, most = [], 0, 0
+    levels, now, most = [], weight_bytes, 0
     for event in sorted(recorder.profiler.kineto_results.events(), key=lambda e: e.start_ns()):
         if event.name() == MARK:
             levels.append((now, most))
@@ -200,13 +204,8 @@ def describe(marks: Marks, memory: dict[Part, tuple[int, int]]) -> dict[str, Any
 def main() -> None:
     cut_config()
     training = train.training_arguments(recipe.HERE / "checkpoints", None)
-    recorder = torch.profiler.profile(
-        activities=[torch.profiler.ProfilerActivity.CPU], profile_memory=True
-    )
-    recorder.start()
     with torch.device("cuda" if ON_GPU else "cpu"):
         model = recipe.build("", train.type_of_weights())
-    gc.collect()  # the weights that were quantised
     layers = recipe.layers_of(model)
     if COMPILE:
         for layer in layers:
@@ -214,16 +213,20 @@ def main() -> None:
         if not recipe.CHUNKED_LOSS:
             inner = model.get_base_model() if recipe.LORA else model
             inner.loss_function = torch.compile(inner.loss_function)
-    marks = Marks(model, layers)
+    marks, weight_bytes = Marks(model, layers), bytes_of(model)
+    recorder = torch.profiler.profile(
+        activities=[torch.profiler.ProfilerActivity.CPU], profile_memory=True
+    )
     samples = train.samples_for(model, training, "", None)
     trainer = MarkingTrainer(
         model, training, train_dataset=samples, callbacks=[Stages(marks, recorder)]
     )
     trainer.marks = marks
+    recorder.start()
     trainer.train()
     if ON_GPU:
         torch.cuda.synchronize()
-    measured = describe(marks, memory_of(marks, recorder)) | {
+    measured = describe(marks, memory_of(marks, recorder, weight_bytes)) | {
         "device": torch.cuda.get_device_name()
         if ON_GPU
         else f"CPU, {torch.get_num_threads()} threads",
