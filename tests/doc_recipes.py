@@ -182,7 +182,7 @@ RECIPES = [
     torch_script("tools/dev/bench/compare_methods.py", "--help"),  # it takes hours
     torch_script("tools/dev/bench/time_to_loss.py", "cnn", needs=("lab", "fashion-mnist")),
     torch_script("tools/dev/bench/virtual_replicas.py", "2", needs=("python-manual",)),
-    torch_script("tools/dev/accuracy/probe.py", "gpt2 --time 0s", needs=("transformers",)),
+    torch_script("tools/dev/accuracy/probed_steps.py", "gpt2 --time 0s", needs=("transformers",)),
     torch_script("tools/dev/bench/recovery.py", "overhead"),
     torch_script("tools/dev/accuracy/spot.py", "1 --steps 40 --unbroken 1", needs=("lab",)),
     torch_script("tools/dev/bench/pytorch_islands.py", "--runs 1 --steps 24", needs=("lab",)),

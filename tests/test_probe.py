@@ -97,6 +97,16 @@ def test_one_rank_of_a_divided_model_is_built_with_16_bit_weights(gradtwin):
     assert {"TP = 2", "LAYERS = 2", "SEQUENCE = 2048", "MASTER_WEIGHTS = False"} <= set(lines)
 
 
+def test_a_job_with_no_stack_can_be_planned_and_exported_with_the_probed_one(gradtwin):
+    scenario = job(1, 8)
+    del scenario["workload"]["stack"]
+    probed(gradtwin, scenario)
+    line = gradtwin.write(scenario), "--set", "workload.stack=stack.yaml"
+    gradtwin("plan", *line, "--set", "workload.global_batch=16", "-o", "best.yaml")
+    assert "stack.yaml" in (gradtwin.folder / "best.yaml").read_text()
+    assert gradtwin.json("export", "transformers", "best.yaml")["bf16"]
+
+
 def test_enough_layers_are_built_to_have_each_kind(gradtwin):
     scenario = {"cluster": job()["cluster"], "workload": {"model": "gemma3-1b", "sequence": 4096}}
     failed = gradtwin("probe", gradtwin.write(scenario), *stand_in(gradtwin), status=1)

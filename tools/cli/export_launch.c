@@ -7,7 +7,6 @@
 #include "base/warn.h"
 #include "frameworks/rules.h"
 #include "runtime/memory.h"
-#include "scenario/variant.h"
 #include "sim/sim.h"
 
 #include <string.h>
@@ -25,14 +24,7 @@ static gt_status load_for(const cli_args *args, gt_framework framework, gt_scena
             "The scenario is simulated on the %s stack. For the time and memory of this launch, "
             "set workload.stack: %s.",
             (*scenario)->workload.language.stack.name, stack);
-    gt_scenario_destroy(*scenario);
-    gt_scenario_source source = cli_source(args, args->inputs[1]);
-    json_t *sets = json_array();
-    gt_add_set(sets, "workload.stack=%s", stack);
-    gt_status status = gt_scenario_load(&source, sets, scenario, error);
-    json_decref(source.sets);
-    json_decref(sets);
-    return status;
+    return cli_reload_with_stack(args, args->inputs[1], stack, scenario, error);
 }
 
 static gt_status stage_file(const cli_args *args, const gt_launch *launch, int index,

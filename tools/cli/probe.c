@@ -10,7 +10,6 @@
 #include "frameworks/probe.h"
 #include "record/fields.h"
 #include "runtime/memory.h"
-#include "scenario/variant.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -33,16 +32,12 @@ static gt_status load(const cli_args *args, gt_scenario **scenario, json_t *warn
                 "The probe runs the model of transformers, so its stack is not one of %s. To fit "
                 "that, give `gradtwin calibrate` a run.",
                 gt_framework_name(framework));
-    gt_scenario_destroy(*scenario);
-    gt_scenario_source source = cli_source(args, args->inputs[0]);
-    json_t *sets = json_array();
-    gt_add_set(sets, "workload.stack=%s", gt_framework_name(GT_TRANSFORMERS));
-    gt_status status = gt_scenario_load(&source, sets, scenario, error);
-    json_decref(source.sets);
-    json_decref(sets);
-    if (status == GT_OK) /* so that `plan` still offers every layout */
+    GT_TRY(cli_reload_with_stack(args, args->inputs[0], gt_framework_name(GT_TRANSFORMERS),
+                                 scenario, error));
+    if (gt_divides_model(
+            &(*scenario)->layout)) /* which the Trainer cannot, so it is your own code */
         (*scenario)->workload.language.stack.framework = GT_NO_FRAMEWORK;
-    return status;
+    return GT_OK;
 }
 
 static gt_status read_options(const cli_args *args, gt_probe_options *options, gt_error *error) {

@@ -29,6 +29,18 @@ gt_status cli_load_scenario(const cli_args *args, const char *path, gt_scenario 
     return status;
 }
 
+gt_status cli_reload_with_stack(const cli_args *args, const char *path, const char *stack,
+                                gt_scenario **scenario, gt_error *error) {
+    gt_scenario_destroy(*scenario);
+    gt_scenario_source source = cli_source(args, path);
+    json_t *sets = json_array();
+    gt_add_set(sets, "workload.stack=%s", stack);
+    gt_status status = gt_scenario_load(&source, sets, scenario, error);
+    json_decref(source.sets);
+    json_decref(sets);
+    return status;
+}
+
 gt_status cli_spare_files(const char *output, json_t *files, gt_error *error) {
     const char *path;
     json_t *key;

@@ -21,6 +21,10 @@ gt_scenario_source cli_source(const cli_args *args, const char *path);
 gt_status cli_load_scenario(const cli_args *args, const char *path, gt_scenario **scenario,
                             gt_error *error);
 
+/* Replaces `*scenario`, which came from that file, by the same on a built-in stack. */
+gt_status cli_reload_with_stack(const cli_args *args, const char *path, const char *stack,
+                                gt_scenario **scenario, gt_error *error);
+
 /* Fails if writing `output`, which may be NULL, would replace the scenario or a file that it names.
  */
 gt_status cli_spare_scenario(const char *output, const gt_scenario *scenario, gt_error *error);

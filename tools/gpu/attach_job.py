@@ -42,12 +42,12 @@ def train(model: torch.nn.Module, profiler: Any = None) -> float:
     for _ in range(STEPS):
         loss = torch.nn.functional.mse_loss(model(inputs), targets)
         optimizer.zero_grad()
-        loss.backward()  # type: ignore[no-untyped-call]
+        loss.backward()
         optimizer.step()
         losses.append(loss.item())
         if profiler:
             profiler.step()
-    return losses[-1] / losses[0]
+    return float(losses[-1] / losses[0])
 
 
 def weights_of(model: torch.nn.Module) -> torch.Tensor:

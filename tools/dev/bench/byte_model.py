@@ -13,7 +13,7 @@ SOURCES = Path("/usr/share/doc/python3.11/html/_sources")
 CONTEXT, HEAD_WIDTH, HELD_OUT_EVERY = 64, 64, 20
 
 
-class Block(nn.Module):
+class Block(nn.Module):  # type: ignore[misc]
     def __init__(self, width: int) -> None:
         super().__init__()
         self.norms = nn.ModuleList(nn.LayerNorm(width) for _ in range(2))
@@ -27,7 +27,7 @@ class Block(nn.Module):
         return x + self.down(functional.gelu(self.up(self.norms[1](x))))
 
 
-class ByteModel(nn.Module):
+class ByteModel(nn.Module):  # type: ignore[misc]
     """GPT-2's blocks without biases. It has about 12 x depth x width^2 parameters."""
 
     def __init__(self, width: int, depth: int) -> None:

@@ -51,7 +51,7 @@ Rungs = tuple[int, ...]  # doublings of the inner rate, and of the outer one if 
 Curve = list[tuple[float, list[float]]]  # each evaluation's mean time, and the seeds' losses
 
 
-class SignDescent(torch.optim.SGD):
+class SignDescent(torch.optim.SGD):  # type: ignore[misc]
     """DeMo's update. Its momentum is the compressor's error feedback."""
 
     def step(self, closure: Any = None) -> None:

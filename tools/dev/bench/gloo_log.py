@@ -18,7 +18,7 @@ def mean_time_s(values: torch.Tensor) -> float:
         times.append(time.perf_counter() - start_s)
     total = torch.tensor(statistics.median(times))
     dist.all_reduce(total)
-    return float(total) / dist.get_world_size()
+    return float(total / dist.get_world_size())
 
 
 if __name__ == "__main__":

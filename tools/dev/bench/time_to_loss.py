@@ -39,16 +39,17 @@ def calibrate_links() -> None:
     """With Gloo, on the links at their full speed."""
     cluster = {"nodes": [{"count": job.NODES, "nic": "100Mbps"}], "network": {"transport": "tcp"}}
     Path("lab.yaml").write_text(json.dumps({"cluster": cluster, "workload": {"model": "resnet50"}}))
-    ranks = [sys.executable, Path(__file__).with_name("gloo_log.py")]
+    ranks = [sys.executable, str(Path(__file__).with_name("gloo_log.py"))]
     with Path("links.log").open("w") as log:
         subprocess.run([*PROGRAM, "lab", "lab.yaml", "--", *ranks], stdout=log, check=True)
-    flags = {"nodes": job.NODES, "gpus": 1, "nic": "100Mbps", "transport": "tcp"}
+    flags: Json = {"nodes": job.NODES, "gpus": 1, "nic": "100Mbps", "transport": "tcp"}
     gradtwin.calibrate("links.log", output="links.yaml", collective="all_reduce", **flags)
 
 
 def describe(name: str, task: job.Task) -> None:
     """Writes the scenario, with the times that `capture` sees on one rank."""
     model, optimizer, _ = task.build()
+    began = 0.0
     model.register_forward_hook(
         lambda *_: time.sleep(max(0, began + job.FORWARD_S - time.monotonic()))
     )

@@ -130,7 +130,8 @@ def calibrate(*files: File, changes: Changes | None = None, **flags: Any) -> dic
 
 def probe(scenario: Scenario, changes: Changes | None = None, **flags: Any) -> dict[str, Any]:
     """Times a few layers of the real model in another process, and writes a stack to `output`."""
-    return call(["probe"], scenario, changes, **{"python": sys.executable} | flags)
+    flags.setdefault("python", sys.executable)
+    return call(["probe"], scenario, changes, **flags)
 
 
 def replay(result: File, changes: Changes | None = None) -> list[dict[str, Any]]:

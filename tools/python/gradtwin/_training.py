@@ -57,8 +57,12 @@ class Training:
 
 class _Pass(ctypes.Structure):
     _fields_ = [
-        *[("step", c_int64), ("samples", c_int64), ("copy", c_int), ("shard", c_int)],
-        *[("weight", c_float), ("leads", c_bool)],
+        ("step", c_int64),
+        ("samples", c_int64),
+        ("copy", c_int),
+        ("shard", c_int),
+        ("weight", c_float),
+        ("leads", c_bool),
     ]
 
 
