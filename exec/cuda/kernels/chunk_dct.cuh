@@ -14,7 +14,7 @@ namespace gt {
 
 constexpr unsigned SIDE = GT_DCT_SIDE_MAX, QUARTERS = 4, CHUNK_TEAM = QUARTERS * SIDE;
 constexpr unsigned EACH = SIDE / QUARTERS; /* values of a full chunk for each thread */
-constexpr unsigned PITCH = SIDE + 1;       /* so that a tile's rows and columns both span the banks */
+constexpr unsigned PITCH = SIDE + 1; /* so that a tile's rows and columns both span the banks */
 
 GT_DEVICE unsigned own_line() {
     return threadIdx.x % SIDE;
@@ -208,8 +208,8 @@ GT_DEVICE void team_inverse_dct(const gt_dct_table *table, unsigned height, unsi
     __syncthreads();
     team_invert_rows(table, height, width, tile);
     __syncthreads();
-    bool in_quarters =
-        with_quarter_of(height, [=](auto q) { quarter_inverse<decltype(q)::value>(table, column); });
+    bool in_quarters = with_quarter_of(
+        height, [=](auto q) { quarter_inverse<decltype(q)::value>(table, column); });
     for (unsigned y = own_quarter(); y < height; y += QUARTERS)
         put(y, in_quarters ? joined_quarters(table, height, column, y)
                            : plain_inverse(table, height, column, y));

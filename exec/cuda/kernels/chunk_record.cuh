@@ -41,9 +41,9 @@ GT_DEVICE void team_find_levels(Chosen &chosen, gt_chunk_record record, uint32_t
         }
         __syncthreads();
         if (unsigned node = threadIdx.x; node >> depth == 1)
-            chosen.means[node] = gt_level_mean(
-                ((uint64_t)chosen.high_units[node] << LOW_BITS) + chosen.low_units[node],
-                chosen.counts[node], unit);
+            chosen.means[node] = gt_level_mean(((uint64_t)chosen.high_units[node] << LOW_BITS) +
+                                                   chosen.low_units[node],
+                                               chosen.counts[node], unit);
         __syncthreads();
     }
 }

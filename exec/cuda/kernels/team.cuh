@@ -115,8 +115,8 @@ GT_DEVICE void team_take_largest(uint32_t n, uint32_t wanted, Key key, Take take
     for (uint32_t first = own.first; first < own.end; first += LANES) {
         uint32_t i = first + lane(), own_key = i < own.end ? key(i) : 0;
         uint32_t tied = ballot(i < own.end && own_key == cut.key);
-        uint32_t votes = ballot(own_key > cut.key ||
-                                (has_voted(tied) && ties + votes_before(tied) < cut.ties));
+        uint32_t votes =
+            ballot(own_key > cut.key || (has_voted(tied) && ties + votes_before(tied) < cut.ties));
         take(i, taken + votes_before(votes), votes);
         ties += __popc(tied);
         taken += __popc(votes);
