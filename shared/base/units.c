@@ -320,3 +320,9 @@ gt_label gt_show_estimate(double value) {
     double place = value > 1000 && isfinite(value) ? pow(10, floor(log10(value)) - 2) : 0;
     return gt_show_figure(place > 0 ? round(value / place) * place : value);
 }
+
+double gt_round_to_digits(double value, int digits) {
+    char text[32];
+    snprintf(text, sizeof text, "%.*g", digits, value);
+    return strtod(text, NULL);
+}

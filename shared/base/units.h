@@ -32,4 +32,7 @@ gt_label gt_show_estimate(double value);
 /* "58.3%" */
 gt_label gt_show_share(double share);
 
+/* The value as it reads when printed with so many significant digits. */
+double gt_round_to_digits(double value, int digits);
+
 #endif

@@ -239,3 +239,10 @@ gt_status gt_catalog_measurement(const gt_measurement *wanted, gt_measurement *f
     gt_yaml_free(&yaml);
     return status;
 }
+
+gt_label gt_generation_name(const gt_gpu *gpu) {
+    gt_label name;
+    gt_option_format(gt_option_find(gt_gpu_options, "generation"), gpu, name.text,
+                     sizeof name.text);
+    return name;
+}

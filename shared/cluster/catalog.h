@@ -2,6 +2,7 @@
 #ifndef GT_CLUSTER_CATALOG_H
 #define GT_CLUSTER_CATALOG_H
 
+#include "base/units.h"
 #include "formats/yaml_tree.h"
 #include "gradtwin/option.h"
 
@@ -89,5 +90,7 @@ gt_status gt_catalog_efficiency(const gt_catalog *catalog, int family, int preci
  * Without one, found->samples_per_s is 0. */
 gt_status gt_catalog_measurement(const gt_measurement *wanted, gt_measurement *found,
                                  gt_error *error);
+
+gt_label gt_generation_name(const gt_gpu *gpu);
 
 #endif

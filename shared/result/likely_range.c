@@ -107,15 +107,12 @@ static double farness(const gt_scenario *scenario) {
 /* Where few published runs are near, the stack's error grows. How much is assumed, at about what
  * the unscored runs with experts and with tiny models are off by. */
 static double compute_error(const gt_scenario *scenario, const char **reason) {
-    static const gt_option GENERATION = {"generation", GT_OPTION_CHOICE, .choices = GT_GENERATIONS};
     const gt_workload *workload = &scenario->workload;
     const gt_language_model *language = &workload->language;
     bool known = true;
     for (int g = 0; g < scenario->cluster.group_count; g++) {
-        char name[16];
-        gt_option_format(&GENERATION, &scenario->cluster.groups[g].gpu.generation, name,
-                         sizeof name);
-        known &= strcasestr(language->stack.known_generations, name) != NULL;
+        gt_label name = gt_generation_name(&scenario->cluster.groups[g].gpu);
+        known &= strcasestr(language->stack.known_generations, name.text) != NULL;
     }
     double width = (double)language->architecture.hidden / (double)scenario->layout.tp;
     bool probed = language->stack.probed_on[0];

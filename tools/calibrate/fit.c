@@ -222,12 +222,6 @@ static gt_status search(problem *p, gt_error *error) {
     return GT_OK;
 }
 
-static double four_digits(double value) {
-    char text[32];
-    snprintf(text, sizeof text, "%.4g", value);
-    return strtod(text, NULL);
-}
-
 /* Whether any row's time would differ if the constant had this value. */
 static bool would_differ(problem *p, double *constant, double value) {
     double fitted = *constant, other_s[MAX_FITTED_ROWS];
@@ -248,7 +242,8 @@ static void keep_shown(problem *p, gt_calibration *calibration) {
     gt_predict(&p->trial, p->rows, p->row_count, p->predicted_s);
     for (unsigned i = 0; i < p->count; i++) {
         const gt_option *option = p->option[i];
-        double *fitted = gt_calibration_field(&p->trial, option), value = four_digits(*fitted);
+        double *fitted = gt_calibration_field(&p->trial, option),
+               value = gt_round_to_digits(*fitted, 4);
         value = option->type == GT_OPTION_BYTES ? round(value) : value;
         value = fmax(option->min, fmin(value, option->max));
         if (fitted == &p->trial.gpu_link_rate && !p->shown.gpu_link)

@@ -2,12 +2,12 @@
  * operators then carry it to the whole model, and to other shapes. */
 #include "calibrate/layer_fit.h"
 
+#include "base/units.h"
 #include "record/fields.h"
 #include "result/likely_range.h"
 #include "scenario/layers.h"
 
 #include <math.h>
-#include <stdlib.h>
 #include <string.h>
 
 /* Of a step on one device. docs/accuracy.md has the evidence, which is from a CPU. */
@@ -41,9 +41,7 @@ static void add_block(comparison *sum, const gt_scenario *scenario, const gt_lay
 
 /* To four digits, for whoever reads the file. */
 static double tidy(double value) {
-    char text[32];
-    snprintf(text, sizeof text, "%.4g", value);
-    return strtod(text, NULL);
+    return gt_round_to_digits(value, 4);
 }
 
 static double factor(double measured, double modelled) {
@@ -105,7 +103,6 @@ static void fit_rest(const gt_layered_model *model, const json_t *measured,
 /* Away from the probe's shapes, the operators are trusted no more than they were right at them. */
 static void state_range(const gt_scenario *scenario, const json_t *measured,
                         gt_software_stack *stack) {
-    static const gt_option GENERATION = {"generation", GT_OPTION_CHOICE, .choices = GT_GENERATIONS};
     static const gt_trait FREE[] = {GT_TRAIT_GPUS, GT_TRAIT_PP, GT_TRAIT_SHARD};
     double missed = fabs(log(stack->layer.forward * stack->layer.backward)) / 2;
     stack->far_error = tidy(fmin(fmax(hypot(stack->error, stack->far_error), missed), 1));
@@ -114,8 +111,8 @@ static void state_range(const gt_scenario *scenario, const json_t *measured,
     gt_traits_of(scenario, stack->most);
     for (size_t t = 0; t < sizeof FREE / sizeof FREE[0]; t++)
         stack->least[FREE[t]] = stack->most[FREE[t]] = 0;
-    gt_option_format(&GENERATION, &scenario->cluster.groups->gpu.generation,
-                     stack->known_generations, GT_TEXT_MAX);
+    snprintf(stack->known_generations, GT_TEXT_MAX, "%s",
+             gt_generation_name(&scenario->cluster.groups->gpu).text);
 }
 
 static void state_origin(const json_t *measured, gt_software_stack *stack) {

@@ -153,12 +153,10 @@ static void fit_workspace(gt_measured_run *runs, int count, gt_stack_fit *fit) {
 }
 
 static void note_generation(const gt_scenario *scenario, char known[GT_TEXT_MAX]) {
-    static const gt_option GENERATION = {"generation", GT_OPTION_CHOICE, .choices = GT_GENERATIONS};
-    char name[16];
-    gt_option_format(&GENERATION, &scenario->cluster.groups->gpu.generation, name, sizeof name);
-    if (!gt_word_in(known, name))
+    gt_label name = gt_generation_name(&scenario->cluster.groups->gpu);
+    if (!gt_word_in(known, name.text))
         snprintf(known + strlen(known), GT_TEXT_MAX - strlen(known), "%s%s", known[0] ? "|" : "",
-                 name);
+                 name.text);
 }
 
 static void note_traits(const gt_scenario *scenario, gt_software_stack *stack) {

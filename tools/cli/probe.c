@@ -162,11 +162,8 @@ static void print(const json_t *document) {
     cli_print_table(table);
     json_decref(table);
     if (gt_field_at(document, "whole"))
-        printf(
-            "\nThe prediction is %+.1f%% off in time, and %+.1f%% in memory.\n",
-            100 * (gt_field(document, "after.step_s") / gt_field(document, "whole.step_s") - 1),
-            100 * (gt_field(document, "after.peak_bytes") / gt_field(document, "whole.peak_bytes") -
-                   1));
+        printf("\nThe prediction is %+.1f%% off in time, and %+.1f%% in memory.\n",
+               100 * gt_field(document, "step_error"), 100 * gt_field(document, "peak_error"));
 }
 
 static gt_status probe(const cli_args *args, gt_error *error) {

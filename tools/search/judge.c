@@ -15,9 +15,7 @@
 
 /* What is kept is what is printed, so that merged shards equal a whole sweep. */
 static json_t *printed(double value) {
-    char text[32];
-    snprintf(text, sizeof text, "%.12g", value);
-    return json_real(strtod(text, NULL));
+    return json_real(gt_round_to_digits(value, 12));
 }
 
 static json_t *typed_settings(const json_t *grid, size_t index) {
