@@ -19,18 +19,25 @@ class Stateful(Protocol):
     def load_state_dict(self, state: dict[str, Any], /) -> Any: ...
 
 
+def _holders_of(objects: list[Any]) -> list[Any]:
+    """What has one of them as an attribute, among other things. A list of all objects would also
+    have those that another thread is in the midst of building or freeing."""
+    direct = gc.get_referrers(*objects)
+    return direct + gc.get_referrers(*(one for one in direct if type(one) is dict))
+
+
 def _schedulers_of(parts: Sequence[Any]) -> list[LRScheduler]:
     """Those that set the rates of these optimisers, in the same order on every rank. An optimiser
-    does not know its schedulers, so they are looked for among all objects."""
-    optimizers = {id(getattr(part, "optimizer", part)) for part in parts}
-    found = [o for o in gc.get_objects() if issubclass(type(o), LRScheduler)]
+    does not know its schedulers, so they are looked for among what holds it."""
+    holders = _holders_of([getattr(part, "optimizer", part) for part in parts])
+    found = {id(one): one for one in holders if issubclass(type(one), LRScheduler)}.values()
     inner = {id(child) for one in found for child in getattr(one, "_schedulers", ())}
     unlisted = [one for one in found if id(one) not in inner | set(map(id, parts))]
 
     def settings(one: LRScheduler) -> str:
         return str([type(one), *(v for v in vars(one).values() if isinstance(v, int | float))])
 
-    return sorted((one for one in unlisted if id(one.optimizer) in optimizers), key=settings)
+    return sorted(unlisted, key=settings)
 
 
 def _local_state(part: Any) -> dict[str, Any]:
