@@ -24,7 +24,7 @@ from ._errors import Disconnected, InputError
 from ._job import Request
 from ._outer import OuterOptimizer
 from ._units import Unit, check_covered
-from ._updates import local
+from ._updates import flat, local
 from ._view import Motion
 
 
@@ -171,7 +171,7 @@ class LocalSgdJob(ElasticJob):
         return [tensor for tensor in reversed(tensors) if tensor.numel()]
 
     def _flat(self) -> list[torch.Tensor]:
-        return [tensor.as_strided([tensor.numel()], [1]) for tensor in self._local_tensors()]
+        return [flat(tensor) for tensor in self._local_tensors()]
 
     def _lay_out(self) -> Description:
         shapes = [matrix_of(tensor) for tensor in self._local_tensors()]

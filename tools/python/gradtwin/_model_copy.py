@@ -11,14 +11,9 @@ import torch
 from torch.nn.parallel import DistributedDataParallel
 
 from ._errors import InputError
-from ._updates import norm_of
+from ._updates import flat, norm_of
 
 _CLIP_EPSILON = 1e-6  # as in clip_grad_norm_
-
-
-def flat(tensor: torch.Tensor) -> torch.Tensor:
-    """A view of its values in the order that they lie in memory."""
-    return tensor.detach().as_strided([tensor.numel()], [1])
 
 
 class ModelCopy:

@@ -4,6 +4,7 @@ import torch
 
 from ._errors import Error
 from ._group import Group
+from ._updates import flat
 
 _SAMPLES_A_TENSOR = 16
 # Unlike GPUs may round an update differently, and that adds up.
@@ -12,8 +13,9 @@ _LEAST_TOLERANCE, _ROUNDINGS = 1e-4, 4
 
 def check_replicas(parameters: list[torch.Tensor], members: Group, when: str, cure: str) -> None:
     """All members call this together, and raise together."""
-    flat = [p.detach().as_strided([p.numel()], [1]) for p in parameters]
-    own = torch.cat([f[:: -(-len(f) // _SAMPLES_A_TENSOR)].double() for f in flat]).cpu()
+    own = torch.cat(
+        [f[:: -(-len(f) // _SAMPLES_A_TENSOR)].double() for f in map(flat, parameters)]
+    ).cpu()
     first = own.clone()
     members.broadcast(first, 0)
     rounding = max(torch.finfo(parameter.dtype).eps for parameter in parameters)

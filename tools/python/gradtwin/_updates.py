@@ -17,6 +17,11 @@ def local(tensor: torch.Tensor) -> torch.Tensor:
     return tensor.to_local() if hasattr(tensor, "to_local") else tensor
 
 
+def flat(tensor: torch.Tensor) -> torch.Tensor:
+    """A view of its values in the order that they lie in memory."""
+    return tensor.detach().as_strided([tensor.numel()], [1])
+
+
 def after_backward(callback: Callable[[], None]) -> None:
     """Queues it to run when the backward pass under way has ended."""
     torch.autograd.Variable._execution_engine.queue_callback(callback)

@@ -12,7 +12,7 @@ from ._errors import Disconnected, Error, InputError
 from ._gradients import GradientJob
 from ._job import Request
 from ._replicas import check_replicas
-from ._updates import after_backward
+from ._updates import after_backward, flat
 from ._view import Motion
 
 _CHECKED_AFTER_JOINING = 3  # steps, by when a counter of the joiner's own would have shown
@@ -82,14 +82,9 @@ class ReplicaJob(ElasticJob, GradientJob):
         self._ready[index] = None
         if self._is_launched and not self._failure:
             try:
-                self._add([index], self._flat_gradient(index))
+                self._add([index], flat(parameter.grad))
             except Disconnected as failure:
                 self._failure = failure
-
-    def _flat_gradient(self, index: int) -> torch.Tensor:
-        parameter = self._parameters[index]
-        assert parameter.grad is not None
-        return parameter.grad.detach().as_strided([parameter.numel()], [1])
 
     def _await_end_of_pass(self) -> None:
         after_backward(self._end_pass)
@@ -122,7 +117,7 @@ class ReplicaJob(ElasticJob, GradientJob):
                 self._agree_on_order()
             self._launch()
             for index in self._ready:
-                self._add([index], self._flat_gradient(index))
+                self._add([index], flat(self._parameters[index].grad))
         assert self._buckets
         self._buckets.start_ready(self._weight)
         self._buckets.finish()
