@@ -144,7 +144,8 @@ static void payloads_of_many_ranks_and_levels_add_up_as_on_the_cpu(void **state)
 enum { TENSORS = 75, MIXED_COUNT = TENSORS / 5 * (25 + 300 * 7 + 33 * 130 + 2 * 64 + 16 * 8) };
 
 /* Two steps on a bucket of more tensors than one launch takes, some of several slabs. */
-static void code_bucket(const gt_codec_backend *backend, const char *text, float *values) {
+static void code_bucket(const gt_codec_backend *backend, const char *text, bool feeds_back,
+                        float *values) {
     static const gt_shape KINDS[] = {{25, 1}, {300, 7}, {33, 130}, {2, 64}, {16, 8}};
     size_t bytes = sizeof(float[MIXED_COUNT]);
     gt_shape shapes[TENSORS];
@@ -154,7 +155,8 @@ static void code_bucket(const gt_codec_backend *backend, const char *text, float
     gt_codec_call call = {MIXED_COUNT, shapes, TENSORS};
     void *codec, *payload = backend->allocate(gt_codec_bound(&spec, &call));
     call.state = placed(backend, memset(values, 0, bytes), bytes);
-    call.memory = placed(backend, values, bytes);
+    float *memory = placed(backend, values, bytes);
+    call.memory = feeds_back ? memory : NULL;
     gt_sample_fill(GT_SAMPLE_HEAVY_TAILED, 1, MIXED_COUNT, values);
     float *there = placed(backend, values, bytes);
     assert_int_equal(backend->create(&spec, MIXED_COUNT, &codec), GT_OK);
@@ -167,7 +169,7 @@ static void code_bucket(const gt_codec_backend *backend, const char *text, float
     }
     backend->copy(values, there, bytes);
     backend->destroy(codec);
-    void *arrays[] = {there, call.state, call.memory, payload};
+    void *arrays[] = {there, call.state, memory, payload};
     for (size_t i = 0; i < 4; i++)
         backend->release(arrays[i]);
 }
@@ -178,9 +180,11 @@ static void a_bucket_of_many_tensors_is_coded_as_on_the_cpu(void **state) {
                                         "dct:keep=40%,bits=4", "topk:keep=9%,bits=1"};
     static float expected[MIXED_COUNT], values[MIXED_COUNT];
     for (size_t i = 0; i < sizeof SPECS / sizeof SPECS[0]; i++) {
-        code_bucket(&cpu, SPECS[i], expected);
-        code_bucket(&gpu, SPECS[i], values);
-        assert_memory_equal(values, expected, sizeof values);
+        for (int feeds_back = 0; feeds_back < 2; feeds_back++) {
+            code_bucket(&cpu, SPECS[i], feeds_back, expected);
+            code_bucket(&gpu, SPECS[i], feeds_back, values);
+            assert_memory_equal(values, expected, sizeof values);
+        }
     }
 }
 
