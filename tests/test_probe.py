@@ -141,6 +141,8 @@ def test_it_says_when_it_measured_something_else(gradtwin, scenario, device, wor
             "language model",
         ),
         (job(2), ["--check"], {}, 2, "must have one GPU"),
+        (job(workload={"stack": "deepspeed"}), ["--check"], {}, 2, "not DeepSpeed's stack"),
+        (job(workload={"master_weights": False}), ["--check"], {}, 2, "set moment_bits: 16"),
         (job(), ["--tolerance", "3%"], {}, 2, "without --check"),
         (job(), ["--python", "./absent"], {}, 2, "cannot start ./absent"),
         (job(), [], {"text": "#!/bin/sh\necho a; echo No torch >&2; exit 1"}, 1, ": No torch"),
@@ -154,6 +156,13 @@ def test_a_failure_names_its_cause_and_leaves_no_stack(
     line = "probe", gradtwin.write(scenario), "-o", "stack.yaml", *stand_in(gradtwin, **python)
     assert words in gradtwin(*line, *flags, status=status).stderr
     assert not (gradtwin.folder / "stack.yaml").exists()
+
+
+def test_a_check_runs_the_job_with_the_savings_that_a_probe_leaves_out(gradtwin):
+    savings = {"recompute": "full", "recompute_layers": 5, "optimizer_in_backward": True}
+    gradtwin("probe", gradtwin.write(job(workload=savings)), *stand_in(gradtwin), "--check")
+    lines = (gradtwin.folder / "script.py").read_text().splitlines()
+    assert {"LAYERS = 12", "RECOMPUTED_LAYERS = 5"} <= set(lines)
 
 
 def test_a_check_past_its_tolerance_fails(gradtwin):

@@ -92,7 +92,7 @@ class Job(Program):
         self.write(JOB, "job.yaml")
         settings = {name: {"kind": name, **SETTINGS.get(name, {})} for name in self.names}
         self.write(settings, "compressors.json")
-        subprocess.run(
+        ran = subprocess.run(
             [
                 "timeout",
                 "600",
@@ -102,8 +102,12 @@ class Job(Program):
             ],
             cwd=folder,
             env={**ENVIRONMENT, "GT_FULL": "1" if full else ""},
-            check=True,
+            stderr=subprocess.PIPE,
+            text=True,
         )
+        if ran.returncode != 0:  # every test of the job repeats this, so the cause comes first
+            causes = re.findall(r"^\[rank\d+\]: [\w.]+(?:: .*)?$", ran.stderr, re.MULTILINE)
+            pytest.fail("\n".join([*causes, ran.stderr]), pytrace=False)
         self.seen = [self.read_json(f"seen-{rank}.json") for rank in range(ranks)]
 
     def __getitem__(self, case):
@@ -225,6 +229,29 @@ def test_the_trainer_tries_a_step_again_on_the_next_samples(two):
     assert first["turns"] == [[0, 0], [1, 16], [2, 32], [3, 48]]
     assert second["turns"] == [[0, 0], [1, 16], [2, 32], [2, 48], [3, 64]]
     assert first["weights"] == second["weights"]
+
+
+def test_schedulers_are_found_while_another_thread_frees_others():
+    """Freeing a tensor lets go of Python's lock, when the old scheduler has lost its attributes."""
+    script = """
+import gc, threading, types, torch
+from torch.optim.lr_scheduler import LinearLR, SequentialLR, StepLR
+from gradtwin._carried import _schedulers_of
+gc.freeze()
+def optimizer(): return torch.optim.SGD([torch.nn.Parameter(torch.ones(1))], 0.1)
+one, other = optimizer(), optimizer()
+outer, plain = SequentialLR(one, [LinearLR(one), StepLR(one, 2)], [3]), StepLR(other, 2)
+for _ in range(10):
+    old = LinearLR(optimizer())
+    garbage = types.SimpleNamespace(tensors=[torch.ones(10**6) for _ in range(20)], old=old)
+    garbage.cycle = garbage
+    del garbage, old
+    (collector := threading.Thread(target=gc.collect)).start()
+    assert _schedulers_of([one, other]) == [outer, plain]
+    while collector.is_alive():
+        assert _schedulers_of([other]) == [plain] and _schedulers_of([one, outer]) == []
+"""
+    subprocess.run([PYTHON, "-c", script], env=ENVIRONMENT, check=True)
 
 
 def test_nccl_takes_our_arguments():
@@ -637,6 +664,8 @@ EXPERTS = {"family": "qwen3_moe", "experts": 8, "experts_per_token": 2, "expert_
     [
         ({"recompute": "full", "loss": "chunked"}, ["--set", "strategy.accumulate=3"]),
         pytest.param({}, [], marks=pytest.mark.full),
+        pytest.param({"recompute": "full", "recompute_layers": 5}, [], marks=pytest.mark.full),
+        pytest.param({"optimizer_in_backward": True}, [], marks=pytest.mark.full),
         pytest.param({}, ["--compile"], marks=pytest.mark.full),
         pytest.param({"architecture": PROBED | EXPERTS}, [], marks=pytest.mark.full),
     ],

@@ -5,6 +5,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <ftw.h>
 #include <iconv.h>
 #include <limits.h>
 #include <stdlib.h>
@@ -164,6 +165,23 @@ gt_status gt_folder_create(const char *path, gt_error *error) {
             return GT_FAIL(error, GT_ERR_IO, "cannot create %.600s: %s", part, strerror(errno));
     }
     return GT_OK;
+}
+
+gt_status gt_scratch_folder_create(const char *parent, char path[GT_TEXT_MAX], gt_error *error) {
+    parent = parent ? parent : getenv("TMPDIR");
+    snprintf(path, GT_TEXT_MAX, "%.900s/gradtwin-XXXXXX", parent ? parent : "/tmp");
+    if (!mkdtemp(path))
+        return GT_FAIL(error, GT_ERR_IO, "cannot make %.500s: %s", path, strerror(errno));
+    return GT_OK;
+}
+
+static int remove_entry(const char *name, const struct stat *info, int kind, struct FTW *place) {
+    (void)info, (void)kind, (void)place;
+    return remove(name);
+}
+
+void gt_scratch_folder_remove(const char *path) {
+    nftw(path, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
 }
 
 static gt_status write_failure(const gt_output *output, gt_error *error) {

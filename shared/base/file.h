@@ -29,6 +29,10 @@ void gt_pattern_in_folder(const char *folder, const char *names, char pattern[GT
 
 /* Creates the folder and its parents. */
 gt_status gt_folder_create(const char *path, gt_error *error);
+/* Creates one with a new name in `parent`, or in the temporary folder if that is NULL. */
+gt_status gt_scratch_folder_create(const char *parent, char path[GT_TEXT_MAX], gt_error *error);
+/* With all that it holds. */
+void gt_scratch_folder_remove(const char *path);
 
 /* A file being written. It has no name until it is committed, so a process that is killed leaves
  * nothing behind. File systems without O_TMPFILE get a hidden name instead. */

@@ -21,6 +21,7 @@
                                                          .help = "The most; 0 for no bound."       \
     }
 
+#define CALIBRATED "calibrated "
 #define FACTOR(name, field, text)                                                                  \
     { name, GT_OPTION_NUMBER, AT(field), .min = 1e-6, .max = 1e9, .help = (text) }
 
@@ -217,8 +218,8 @@ static const char *base_of(const gt_yaml_node *root) {
     const gt_yaml_node *base = gt_yaml_get(root, "base"), *name = gt_yaml_get(root, "name");
     if (base)
         return base->text;
-    bool is_calibrated = name && strncmp(name->text, GT_CALIBRATED, strlen(GT_CALIBRATED)) == 0;
-    const char *origin = is_calibrated ? name->text + strlen(GT_CALIBRATED) : "";
+    bool is_calibrated = name && strncmp(name->text, CALIBRATED, strlen(CALIBRATED)) == 0;
+    const char *origin = is_calibrated ? name->text + strlen(CALIBRATED) : "";
     return gt_stack_is_builtin(origin) ? origin : DEFAULT_BASE;
 }
 
@@ -277,4 +278,16 @@ void gt_stack_write(const gt_software_stack *stack, FILE *stream) {
         write_row(row, stack, stream);
     for (const gt_option *row = gt_stack_constants; row->name; row++)
         write_row(row, stack, stream);
+}
+
+bool gt_is_probed_factor(const gt_option *row) {
+    return row->offset >= offsetof(gt_software_stack, embedding) &&
+           row->offset <= offsetof(gt_software_stack, head_activations);
+}
+
+void gt_stack_name_calibrated(gt_software_stack *stack) {
+    char name[GT_TEXT_MAX];
+    snprintf(name, sizeof name, CALIBRATED "%.100s", stack->name);
+    if (strncmp(stack->name, CALIBRATED, strlen(CALIBRATED)) != 0)
+        memcpy(stack->name, name, strlen(name) + 1);
 }

@@ -9,7 +9,6 @@
 enum { GT_STACK_VERSION = 1 };
 
 /* A calibrated stack's name is this, and then that of the stack that it started from. */
-#define GT_CALIBRATED "calibrated "
 
 /* `probed_on` starts with this where the probe had no GPU. */
 #define GT_PROBED_CPU "CPU"
@@ -93,6 +92,8 @@ typedef struct gt_software_stack {
 
 /* What the stack does. No row has a default of its own: a file's `base` gives those. */
 extern const gt_option gt_stack_options[];
+/* Whether that row is one of the factors that `probe` measures. Each fills a double. */
+bool gt_is_probed_factor(const gt_option *row);
 /* What `calibrate` may fit. Every row fills a double, and is positive within its bounds. */
 extern const gt_option gt_stack_constants[];
 
@@ -104,6 +105,9 @@ gt_status gt_stack_load(const char *source, gt_software_stack *stack, gt_error *
 bool gt_stack_is_builtin(const char *name);
 /* The name of built-in stack number `index`; false past the last. */
 bool gt_stack_builtin_at(size_t index, char name[64]);
+
+/* Names it as one that measurements have changed. */
+void gt_stack_name_calibrated(gt_software_stack *stack);
 
 /* Writes every key, so that the file keeps its meaning when a built-in stack changes. */
 void gt_stack_write(const gt_software_stack *stack, FILE *stream);

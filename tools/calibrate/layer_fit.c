@@ -116,10 +116,7 @@ static void state_range(const gt_scenario *scenario, const json_t *measured,
 }
 
 static void state_origin(const json_t *measured, gt_software_stack *stack) {
-    char base[64];
-    snprintf(base, sizeof base, "%.63s", stack->name);
-    if (gt_stack_is_builtin(base))
-        snprintf(stack->name, sizeof stack->name, GT_CALIBRATED "%s", base);
+    gt_stack_name_calibrated(stack);
     snprintf(stack->source, sizeof stack->source, "a probe in %.200s",
              gt_field_text(measured, "software"));
     snprintf(stack->probed_on, sizeof stack->probed_on, "%.200s",

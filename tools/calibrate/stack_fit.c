@@ -226,9 +226,7 @@ gt_status gt_fit_stack(gt_measured_run *runs, int count, gt_stack_fit *fit, gt_e
     GT_TRY(simulate_as_given(runs, count, &fit->before, error));
     fit_workspace(runs, count, fit);
     GT_TRY(fit_times(runs, count, fit, error));
-    snprintf(fit->after.name, sizeof fit->after.name, "%s%.100s",
-             strncmp(fit->before.name, GT_CALIBRATED, strlen(GT_CALIBRATED)) ? GT_CALIBRATED : "",
-             fit->before.name);
+    gt_stack_name_calibrated(&fit->after);
     snprintf(fit->after.source, sizeof fit->after.source, "gradtwin calibrate, on %d run%s", count,
              count == 1 ? "" : "s");
     return GT_OK;

@@ -64,17 +64,12 @@ static void warn_of_device(const char *device, const gt_gpu *gpu, json_t *warnin
                 device, gpu->name);
 }
 
-static json_t *describe_parts(const gt_software_stack *stack) {
-    static const char *const NAMES[] = {
-        "embedding_forward", "embedding_backward", "layer_forward",
-        "layer_backward",    "head_forward",       "head_backward",
-        "update_factor",     "layer_activations",  "head_activations"};
+static json_t *describe_factors(const gt_software_stack *stack) {
     json_t *factors = json_object();
-    for (size_t i = 0; i < sizeof NAMES / sizeof NAMES[0]; i++) {
-        const gt_option *row = gt_option_find(gt_stack_options, NAMES[i]);
-        json_object_set_new(factors, NAMES[i],
-                            json_real(*(const double *)((const char *)stack + row->offset)));
-    }
+    for (const gt_option *row = gt_stack_options; row->name; row++)
+        if (gt_is_probed_factor(row))
+            json_object_set_new(factors, row->name,
+                                json_real(*(const double *)((const char *)stack + row->offset)));
     return factors;
 }
 
@@ -96,9 +91,8 @@ static gt_status measure(const cli_args *args, gt_scenario *scenario, gt_probe *
     gt_probe_options options;
     GT_TRY(read_options(args, &options, error));
     GT_TRY(cli_check_writable(path, error));
-    if (cli_value(args, "--check") && scenario->cluster.ranks > 1)
-        return GT_FAIL(error, GT_ERR_INPUT,
-                       "--check runs the whole job, so the scenario must have one GPU");
+    if (cli_value(args, "--check"))
+        GT_TRY(gt_check_whole_run(scenario, error));
     GT_TRY(gt_run_probe(scenario, options, probe, error));
     json_object_set_new(document, "probe", probe->measured);
     GT_TRY(gt_fit_probe(scenario, &probe->workload, probe->measured, &after, error));
@@ -106,10 +100,9 @@ static gt_status measure(const cli_args *args, gt_scenario *scenario, gt_probe *
         GT_TRY(cli_save_stack(path, &after, error));
     warn_of_device(after.probed_on, &scenario->cluster.groups->gpu,
                    gt_field_at(document, "warnings"));
-    json_object_set_new(document, "factors", describe_parts(&after));
+    json_object_set_new(document, "factors", describe_factors(&after));
     if (cli_value(args, "--check")) {
-        options.layers = GT_MAX_LAYERS;
-        options.runs_every_micro_batch = true;
+        options.is_whole = true;
         GT_TRY(gt_run_probe(scenario, options, probe, error));
         json_object_set_new(document, "whole", probe->measured);
     }

@@ -78,26 +78,13 @@ static gt_status read_result(const validation *v, json_t **result, gt_error *err
 }
 
 static gt_status make_folder(validation *v, gt_error *error) {
-    const char *kept = cli_value(v->args, "-o"), *temporary = getenv("TMPDIR");
+    const char *kept = cli_value(v->args, "-o");
     if (kept) {
         GT_TRY(gt_folder_create(kept, error));
         return gt_path_resolve("", kept, v->folder, error);
     }
     /* The lab's own folder goes with the lab, also after Ctrl-C. */
-    temporary = getenv("GRADTWIN_LAB") ? getenv("GRADTWIN_LAB") : temporary;
-    snprintf(v->folder, sizeof v->folder, "%.900s/gradtwin-XXXXXX", temporary ? temporary : "/tmp");
-    if (!mkdtemp(v->folder))
-        return GT_FAIL(error, GT_ERR_IO, "cannot make %.500s: %s", v->folder, strerror(errno));
-    return GT_OK;
-}
-
-static void remove_folder(const validation *v) {
-    static const char *const FILES[] = {"speeds.yaml", "calibration.yaml", ""};
-    for (size_t i = 0; v->folder[0] && !cli_value(v->args, "-o") && i < 3; i++) {
-        char path[GT_TEXT_MAX + 32];
-        snprintf(path, sizeof path, "%s/%s", v->folder, FILES[i]);
-        remove(path);
-    }
+    return gt_scratch_folder_create(getenv("GRADTWIN_LAB"), v->folder, error);
 }
 
 static gt_status run_both(validation *v, gt_lab **lab, json_t **sim, json_t **real,
@@ -152,7 +139,8 @@ static gt_status validate(validation *v, gt_error *error) {
         status = simulate(v, &sim, error);
         json_array_extend(v->warnings, gt_field_at(sim, "warnings"));
     }
-    remove_folder(v);
+    if (v->folder[0] && !cli_value(v->args, "-o"))
+        gt_scratch_folder_remove(v->folder);
     gt_lab_close(lab);
     if (status == GT_OK)
         status = validation_compare(v, sim, real, tolerance, error);

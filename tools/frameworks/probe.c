@@ -9,7 +9,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <ftw.h>
 #include <spawn.h>
 #include <stdlib.h>
 #include <string.h>
@@ -53,6 +52,8 @@ static void put_on_one_device(gt_scenario *scenario) {
     }
     language->stack.autocast = true;
     language->recipe.optimizer_in_backward = false;
+    if (setup.keeps_some_layers) /* what those keep shows only without recomputation */
+        language->recipe.recompute = GT_RECOMPUTE_NONE;
     language->recompute_layers = language->offload = 0;
     workload->sequence /= scenario->layout.cp;
     scenario->strategy.overlap = true;
@@ -114,35 +115,39 @@ static gt_status run_script(const char *python, const char *folder, gt_error *er
 
 /* The script has cut config.json, so both sides describe the same model. */
 static gt_status read_results(const char *folder, gt_probe *probe, gt_error *error) {
-    json_error_t problem;
-    probe->measured = json_load_file(path_in(folder, "measured.json").text, 0, &problem);
-    if (!probe->measured)
-        return GT_FAIL(error, GT_ERR_RUN, "the probe left no measurements: %s", problem.text);
     json_t *warnings = json_array();
     gt_status status =
         gt_architecture_from_config(path_in(folder, "config.json").text,
                                     &probe->workload.language.architecture, warnings, error);
     json_decref(warnings);
-    return status;
-}
-
-static int remove_entry(const char *name, const struct stat *info, int kind, struct FTW *place) {
-    (void)info, (void)kind, (void)place;
-    return remove(name);
+    GT_TRY(status);
+    json_error_t problem;
+    probe->measured = json_load_file(path_in(folder, "measured.json").text, 0, &problem);
+    if (!probe->measured)
+        return GT_FAIL(error, GT_ERR_RUN, "the probe left no measurements: %s", problem.text);
+    return GT_OK;
 }
 
 static gt_status run_in_folder(const gt_scenario *alone, const char *python, json_t *constants,
                                gt_probe *probe, gt_error *error) {
-    path folder = path_in(getenv("TMPDIR") ? getenv("TMPDIR") : "/tmp", "gradtwin-XXXXXX");
-    if (!mkdtemp(folder.text))
-        return GT_FAIL(error, GT_ERR_IO, "cannot make %.500s: %s", folder.text, strerror(errno));
-    gt_status status = write_files(alone, constants, folder.text, error);
+    char folder[GT_TEXT_MAX];
+    GT_TRY(gt_scratch_folder_create(NULL, folder, error));
+    gt_status status = write_files(alone, constants, folder, error);
     if (status == GT_OK)
-        status = run_script(python, folder.text, error);
+        status = run_script(python, folder, error);
     if (status == GT_OK)
-        status = read_results(folder.text, probe, error);
-    nftw(folder.text, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
+        status = read_results(folder, probe, error);
+    gt_scratch_folder_remove(folder);
     return status;
+}
+
+gt_status gt_check_whole_run(const gt_scenario *scenario, gt_error *error) {
+    if (scenario->cluster.ranks > 1 ||
+        scenario->workload.language.stack.framework != GT_TRANSFORMERS)
+        return GT_FAIL(error, GT_ERR_INPUT,
+                       "--check runs the whole job in transformers' Trainer, so the scenario must "
+                       "have one GPU, and not DeepSpeed's stack");
+    return gt_check_launch(scenario, GT_TRANSFORMERS, error);
 }
 
 gt_status gt_run_probe(const gt_scenario *scenario, gt_probe_options options, gt_probe *probe,
@@ -152,17 +157,19 @@ gt_status gt_run_probe(const gt_scenario *scenario, gt_probe_options options, gt
     if (!alone)
         return GT_FAIL_MEMORY(error);
     *alone = *scenario;
-    put_on_one_device(alone);
+    if (!options.is_whole)
+        put_on_one_device(alone);
     *probe = (gt_probe){.workload = alone->workload};
-    if (!options.runs_every_micro_batch && alone->strategy.accumulate > 2)
+    if (!options.is_whole && alone->strategy.accumulate > 2)
         alone->strategy.accumulate = 2;
-    json_t *constants = json_pack(
-        "{sI sI sI sI sI sb sf}", "LAYERS",
-        (json_int_t)layers_to_build(&scenario->workload.language.architecture, options.layers),
-        "TP", (json_int_t)layout->tp, "EP", (json_int_t)layout->ep, "EXPERT_TP",
-        (json_int_t)gt_expert_tp(layout), "MICRO_BATCHES",
-        (json_int_t)scenario->strategy.accumulate, "COMPILE", options.compiles, "SECONDS",
-        options.seconds);
+    const gt_architecture *architecture = &scenario->workload.language.architecture;
+    int64_t layers =
+        options.is_whole ? architecture->layers : layers_to_build(architecture, options.layers);
+    json_t *constants = json_pack("{sI sI sI sI sI sb sf}", "LAYERS", (json_int_t)layers, "TP",
+                                  (json_int_t)layout->tp, "EP", (json_int_t)layout->ep, "EXPERT_TP",
+                                  (json_int_t)gt_expert_tp(layout), "MICRO_BATCHES",
+                                  (json_int_t)scenario->strategy.accumulate, "COMPILE",
+                                  options.compiles, "SECONDS", options.seconds);
     gt_status status = gt_check_layers(alone, GT_TRANSFORMERS, error);
     if (status == GT_OK)
         status = run_in_folder(alone, options.python, constants, probe, error);
