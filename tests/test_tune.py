@@ -112,6 +112,13 @@ def test_timing_alone_rules_out_compression_on_a_fast_link(gradtwin):
     assert advice["training"]["ruled_out"] > 20
 
 
+def test_a_tie_keeps_the_given_format_where_only_its_reduction_is_slow(gradtwin):
+    sites = gradtwin.root / "scenarios/four-sites.yaml"
+    advice = gradtwin.json("tune", sites, "--max-ratio=8")
+    assert advice["sets"] == ['compressor={"kind": "fp4", "reduction": "shards"}']
+    assert advice["runners_up"][0]["tie"]
+
+
 def test_the_spread_and_the_ties_are_those_of_unseen_seeds(gradtwin):
     scenario = slow_training()
     advice, _ = tuned(gradtwin, scenario, "--objective=time-to-accuracy", "--budget=6000")

@@ -17,8 +17,8 @@
 #include <nlopt.h>
 
 enum { POLISHED = 2, RUNNERS_UP = 3, POLISH_EVALUATIONS = 14, MAX_KNOBS = 2 };
-/* Scores this close are a tie, which goes to lighter compression, no new policy and the given
- * bucket. */
+/* Scores this close are a tie, which goes to lighter compression, no new policy, and the given
+ * bucket and compressor. */
 static const double TIE = 0.005;
 
 /* Under this, a framework spends more on each bucket than the simulator charges. */
@@ -105,11 +105,27 @@ static gt_status polish(gt_scores *scores, gt_candidate *candidate, int replicat
     return p.status;
 }
 
+/* Only for a lossy one with no level to set, and where no measured error speaks for another. */
+static gt_candidate with_given_compressor(const gt_tuning *tuning, const gt_candidates *allowed,
+                                          gt_candidate c) {
+    const gt_compressor *given = tuning->scenario->compression.spec.compressor;
+    if (!c.family || gt_compressor_of(tuning, &c)->lossless || c.adds || tuning->sample)
+        return c;
+    for (const gt_candidate *a = allowed->items; a < allowed->items + allowed->count; a++)
+        if (a->family && !a->family->key && a->shards == c.shards &&
+            gt_compressor_of(tuning, a) == given) {
+            c.family = a->family;
+            c.amount = c.least = 0;
+        }
+    return c;
+}
+
 static gt_status search(gt_scores *scores, gt_candidate *winner) {
     const gt_tuning *tuning = scores->tuning;
     int more = is_random(tuning) ? 2 : 1;
     gt_candidates list = {0};
     GT_TRY(gt_first_candidates(tuning, &list, scores->error));
+    const gt_candidates allowed = list;
     GT_TRY(halve(scores, &list, 1, 6));
     for (int i = 0, count = list.count; i < count; i++)
         gt_vary_outer_step(tuning, list.items[i], &list);
@@ -140,10 +156,11 @@ static gt_status search(gt_scores *scores, gt_candidate *winner) {
             least_loss = loss;
         }
     }
-    for (int change = 0; change < 2; change++) {
+    for (int change = 0; change < 3; change++) {
         gt_candidate plainer = *winner;
         plainer.adds = change == 0 ? 0 : plainer.adds;
         plainer.bucket_bytes = change == 1 ? 0 : plainer.bucket_bytes;
+        plainer = change == 2 ? with_given_compressor(tuning, &allowed, plainer) : plainer;
         GT_TRY(gt_score_candidates(scores, &plainer, 1, 0, more * more));
         if (plainer.score <= best * (1 + TIE))
             *winner = plainer;
