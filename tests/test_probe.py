@@ -107,6 +107,15 @@ def test_a_job_with_no_stack_can_be_planned_and_exported_with_the_probed_one(gra
     assert gradtwin.json("export", "transformers", "best.yaml")["bf16"]
 
 
+def test_a_model_and_flags_stand_for_a_scenario(gradtwin):
+    probed(gradtwin, job())
+    gradtwin("export", "transformers", "probed.yaml", "-o", "launch")
+    line = "probe", "launch/config.json", "--gpus", "8xh100", "--sequence", "1024"
+    report = gradtwin.json(*line, *stand_in(gradtwin))
+    assert "SEQUENCE = 1024" in (gradtwin.folder / "script.py").read_text().splitlines()
+    assert any("ZeRO 3" in assumed for assumed in report["assumed"])
+
+
 def test_enough_layers_are_built_to_have_each_kind(gradtwin):
     scenario = {"cluster": job()["cluster"], "workload": {"model": "gemma3-1b", "sequence": 4096}}
     failed = gradtwin("probe", gradtwin.write(scenario), *stand_in(gradtwin), status=1)
@@ -145,7 +154,8 @@ def test_it_says_when_it_measured_something_else(gradtwin, scenario, device, wor
         (job(workload={"master_weights": False}), ["--check"], {}, 2, "set moment_bits: 16"),
         (job(), ["--tolerance", "3%"], {}, 2, "without --check"),
         (job(), ["--python", "./absent"], {}, 2, "cannot start ./absent"),
-        (job(), [], {"text": "#!/bin/sh\necho a; echo No torch >&2; exit 1"}, 1, ": No torch"),
+        (job(), [], {"text": "#!/bin/sh\necho a; echo No torch >&2; exit 1"}, 1, ": No torch\n"),
+        (job(), [], {"text": "#!/bin/sh\necho No module named x; exit 1"}, 1, "with --python"),
         (job(), [], {"text": "#!/bin/sh\nkill -9 $$"}, 1, "signal 9"),
         (job(), [], {"trained": 7}, 1, "trains 7 values"),
     ],

@@ -1,5 +1,6 @@
 /* `gradtwin probe`: times a few layers of the real model on one GPU, and writes a stack. */
 #include "calibrate_stack.h"
+#include "model_args.h"
 #include "scenario_args.h"
 
 #include "base/units.h"
@@ -157,6 +158,7 @@ static void print(const json_t *document) {
     if (gt_field_at(document, "whole"))
         printf("\nThe prediction is %+.1f%% off in time, and %+.1f%% in memory.\n",
                100 * gt_field(document, "step_error"), 100 * gt_field(document, "peak_error"));
+    cli_print_assumed(document);
 }
 
 static gt_status probe(const cli_args *args, gt_error *error) {
@@ -166,6 +168,7 @@ static gt_status probe(const cli_args *args, gt_error *error) {
         GT_TRY(cli_refuse(args, "--tolerance", "without --check", error));
     json_t *warnings = json_array(),
            *document = json_pack("{si so}", "schema", 1, "warnings", warnings);
+    json_object_set(document, "assumed", args->assumed);
     gt_scenario *scenario = NULL;
     gt_probe *ran = malloc(sizeof *ran);
     gt_status status = ran ? load(args, &scenario, warnings, error) : GT_FAIL_MEMORY(error);
@@ -189,7 +192,12 @@ static gt_status probe(const cli_args *args, gt_error *error) {
     return status;
 }
 
+static gt_status run(const cli_args *args, gt_error *error) {
+    return cli_with_model(args, true, probe, error);
+}
+
 static const cli_flag FLAGS[] = {
+    CLI_MODEL_FLAGS,
     CLI_SET_FLAG,
     {"-o", "FILE", "write the stack there, for workload.stack"},
     {"--compile", NULL, "run each layer and the loss under torch.compile"},
@@ -202,11 +210,11 @@ static const cli_flag FLAGS[] = {
 
 const cli_command cli_probe = {
     .name = "probe",
-    .usage = "SCENARIO",
+    .usage = "SCENARIO|MODEL",
     .summary = "Time a few layers of the real model on one GPU, to predict it on any number.",
     .examples = "  gradtwin probe job.yaml -o stack.yaml\n"
-                "  gradtwin probe job.yaml --compile --check\n",
+                "  gradtwin probe Qwen/Qwen3-0.6B --gpus h100 --compile --check\n",
     .flags = FLAGS,
     .min_inputs = 1,
     .max_inputs = 1,
-    .run = probe};
+    .run = run};

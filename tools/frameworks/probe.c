@@ -90,8 +90,12 @@ static gt_status fail_as_logged(const char *log, const char *python, int ending,
     while (bytes > 0 && text[bytes - 1] == '\n')
         text[--bytes] = 0;
     const char *end_before = strrchr(text, '\n');
-    gt_status status = GT_FAIL(error, GT_ERR_RUN, "the probe failed in %.100s: %.300s", python,
-                               end_before ? end_before + 1 : text);
+    const char *cause = end_before ? end_before + 1 : text;
+    gt_status status =
+        GT_FAIL(error, GT_ERR_RUN, "the probe failed in %.100s: %.300s%s", python, cause,
+                strstr(cause, "No module named")
+                    ? ". Install it there, or name another Python with --python"
+                    : "");
     free(text);
     return status;
 }
