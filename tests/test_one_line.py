@@ -84,6 +84,7 @@ def test_a_model_is_found_in_the_cache_or_the_download_is_named(gradtwin):
     environment = os.environ | {"HF_HUB_CACHE": str(gradtwin.folder / "hub")}
     line = ["sim", "someone/Tiny-1.5", "--gpus", "l4"]
     done = gradtwin(*line, env=environment, status=2)
+    assert done.stderr.startswith("gradtwin: error: someone/Tiny-1.5 is no file")
     assert "hf download someone/Tiny-1.5 config.json" in done.stderr
     model = gradtwin.folder / "hub/models--someone--Tiny-1.5"
     for name, text in {

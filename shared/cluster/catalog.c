@@ -96,8 +96,9 @@ static gt_yaml_node *find_named(const gt_yaml_node *list, const char *what, cons
             return item;
         gt_suggest_offer(&suggest, candidate);
     }
-    (void)GT_FAIL(error, GT_ERR_INPUT, "unknown %s '%.60s'; %s", what, name,
-                  gt_suggest_hint(&suggest));
+    (void)GT_FAIL(error, GT_ERR_INPUT, "unknown %s '%.60s'; %s%s", what, name,
+                  gt_suggest_hint(&suggest),
+                  strcmp(what, "GPU") ? "" : " (cluster.gpu_types can describe any other)");
     return NULL;
 }
 

@@ -223,8 +223,9 @@ gt_job_facts gt_job_facts_of(const gt_scenario *scenario, const char *engine, bo
                 "in the step time. Make steps a multiple of local_steps.",
                 (long long)cut_short, (long long)strategy->local_steps);
     if (workload->trains && !numeric)
-        gt_warn(warnings, "Only time was simulated. Add --numeric to train the model and get its "
-                          "loss and accuracy.");
+        gt_warn(warnings,
+                "Only time was simulated. `sim --numeric` trains the model, and gives its "
+                "loss and accuracy.");
     if (lossy && !workload->trains)
         gt_warn(warnings, "These settings change the updates that the model gets, and their cost "
                           "in convergence is "

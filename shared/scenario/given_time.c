@@ -295,7 +295,8 @@ static gt_status carry_over(gt_scenario *scenario, const gt_catalog *catalog, gt
         return GT_OK;
     now->compute_source = gt_gives_time(map) ? "given" : "measured";
     snprintf(now->compute_note, sizeof now->compute_note, "%s",
-             gt_gives_time(map) ? "as given in the scenario" : "from the times in the profile");
+             gt_gives_time(map) ? "from the times in the scenario"
+                                : "from the times in the profile");
     return GT_OK;
 }
 

@@ -266,7 +266,7 @@ static const cli_flag FLAGS[] = {
 const cli_command cli_bench = {
     .name = "bench",
     .usage = "[NAME[:KEY=VALUE,...] ...]",
-    .summary = "Times the compressors and the collectives on this machine",
+    .summary = "Time the compressors and the collectives on this machine.",
     .examples = "  gradtwin bench -o speeds.yaml --log collectives.log\n"
                 "  mpirun -n 4 gradtwin bench --size 256MiB\n"
                 "  gradtwin bench topk:keep=1% fft:block=4096 --size 100MB --threads 4\n",

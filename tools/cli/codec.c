@@ -167,7 +167,7 @@ static const cli_flag FLAGS[] = {
 const cli_command cli_codec = {
     .name = "codec",
     .usage = "NAME[:KEY=VALUE,...] IN.npy [-o OUT.npy]",
-    .summary = "Sends a float32 tensor through a compressor and back",
+    .summary = "Send a float32 tensor through a compressor and back.",
     .examples = "  gradtwin codec topk:keep=1% gradient.npy -o received.npy\n"
                 "  gradtwin codec fft:keep=15%,bits=10 gradient.npy --json\n"
                 "  gradtwin codec sign gradient.npy --steps 100 --feedback\n",

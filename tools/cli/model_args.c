@@ -229,8 +229,10 @@ static gt_status run_for_model(cli_args *args, bool lays_out,
     if (status == GT_OK)
         status = run(args, error);
     if (status != GT_OK && (strcmp(error->file, NO_FILE) == 0 ||
-                            strncmp(error->file, "--set cluster.nodes=[", 21) == 0))
+                            strncmp(error->file, "--set cluster.nodes=[", 21) == 0)) {
         error->file[0] = 0;
+        error->line = error->column = 0;
+    }
     args->inputs = NULL;
     json_decref(root);
     free(text);

@@ -114,7 +114,7 @@ static const cli_flag FLAGS[] = {
 const cli_command cli_selftest = {
     .name = "selftest",
     .usage = "[NAME[:KEY=VALUE,...] ...]",
-    .summary = "Checks the kernels and the collectives on this machine",
+    .summary = "Check the kernels and the collectives on this machine.",
     .examples = "  gradtwin selftest\n  gradtwin selftest --backend nccl\n  gradtwin selftest "
                 "fft:block=4096 --seed 7\n",
     .flags = FLAGS,

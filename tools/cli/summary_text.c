@@ -155,9 +155,10 @@ static void print_figures(const json_t *summary) {
                gt_show_time(json_number_value(json_array_get(range, 1))).text,
                gt_field_text(summary, "step_time_s.likely_range_reason"));
     double measured_s = gt_field(summary, "measured_step_time_s");
-    if (!isnan(measured_s))
-        printf("  You measured %s, so this is %+.1f%% off\n", gt_show_time(measured_s).text,
-               100 * (gt_field(summary, "step_time_s.mean") / measured_s - 1));
+    double longer = gt_field(summary, "step_time_s.mean") / measured_s - 1;
+    if (!isnan(measured_s)) /* which is no error, if the scenario has been changed since */
+        printf("  You measured %s, and this is %.1f%% %s\n", gt_show_time(measured_s).text,
+               100 * fabs(longer), longer < 0 ? "shorter" : "longer");
     double samples = gt_field(summary, "samples_per_s"), tokens = gt_field(summary, "tokens_per_s");
     printf("  Throughput   %s samples/s", gt_show_figure(samples).text);
     printf(isnan(tokens) ? "\n" : ", %s tokens/s\n", gt_show_figure(tokens).text);
