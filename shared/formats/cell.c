@@ -84,7 +84,10 @@ bool gt_cell_number(const char *text, char mark, double *value) {
     skip_space(&text);
     if (skip(&text, "%"))
         power -= 2;
-    snprintf(out, 24, "e%ld", power);
+    out = stpcpy(out, power < 0 ? "e-" : "e");
+    for (long place = 10000; place > 0; place /= 10) /* snprintf would take longer than strtod */
+        *out++ = DIGITS[labs(power) / place % 10];
+    *out = '\0';
     *value = strtod(plain, NULL);
     return whole + fraction > 0 && !*text && fabs(*value) <= VALUE_MAX;
 }

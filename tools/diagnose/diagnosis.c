@@ -36,8 +36,11 @@ static uint32_t convict(judge *j) {
     double best_us = replay_without(j, all), least_us = LEAST_FAULT * j->replayed_us;
     for (int f = 0; f < j->faults.count; f++) {
         gt_fault *fault = &j->faults.items[f];
-        fault->cost_us = fmax(0, j->replayed_us - replay_without(j, 1U << f));
-        fault->last_us = replay_without(j, all & ~(1U << f)) - best_us;
+        bool is_alone = j->faults.count == 1; /* then both replays have been made */
+        fault->cost_us =
+            fmax(0, j->replayed_us - (is_alone ? best_us : replay_without(j, 1U << f)));
+        fault->last_us =
+            (is_alone ? j->replayed_us : replay_without(j, all & ~(1U << f))) - best_us;
         guilty |= (uint32_t)(fault->cost_us >= least_us || fault->last_us >= least_us) << f;
     }
     return guilty;

@@ -111,8 +111,15 @@ static bool nest(gt_stalls doing[GT_ACTIVITIES]) {
     return true;
 }
 
+/* On that activity and those before it, so the last has all the time. */
+static double spent_until(const gt_stalls doing[GT_ACTIVITIES], int activity, double time_us) {
+    return activity == GT_DOING_HOST ? time_us : gt_stalled_us(&doing[activity], time_us);
+}
+
 static bool add_pieces(gt_lane *lane, const cuts *all, const gt_stalls doing[GT_ACTIVITIES]) {
-    double from_us = lane->steps.items->start_us;
+    double from_us = lane->steps.items->start_us, so_far_us[GT_ACTIVITIES];
+    for (int activity = 0; activity < GT_ACTIVITIES; activity++)
+        so_far_us[activity] = spent_until(doing, activity, from_us);
     int step = 0;
     for (const cut *c = all->items; (size_t)step < lane->steps.count; c++) {
         gt_piece piece = {.end_us = fmax(from_us, c->at_us),
@@ -120,12 +127,11 @@ static bool add_pieces(gt_lane *lane, const cuts *all, const gt_stalls doing[GT_
                           .call = c->call,
                           .launches = c->kind == LAUNCH};
         double counted_us = 0;
-        for (int activity = 0; activity < GT_ACTIVITIES; activity++) {
-            double us = activity == GT_DOING_HOST ? piece.end_us - from_us
-                                                  : gt_stalled_us(&doing[activity], piece.end_us) -
-                                                        gt_stalled_us(&doing[activity], from_us);
-            piece.us[activity] = (float)fmax(0, us - counted_us);
-            counted_us = us;
+        for (int activity = 0; activity < GT_ACTIVITIES && piece.end_us > from_us; activity++) {
+            double total_us = spent_until(doing, activity, piece.end_us);
+            piece.us[activity] = (float)fmax(0, total_us - so_far_us[activity] - counted_us);
+            counted_us = total_us - so_far_us[activity];
+            so_far_us[activity] = total_us;
         }
         if (!GT_APPEND(lane->pieces, piece))
             return false;

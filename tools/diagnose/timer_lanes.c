@@ -20,44 +20,75 @@ typedef struct maker {
     bool has_pairs;
 } maker;
 
-static int by_step(const void *a, const void *b) {
-    const gt_timer_row *left = a, *right = b;
-    int order = gt_compare(left->step, right->step);
-    return order ? order : gt_compare(left->start_us, right->start_us);
-}
-
 static int by_rank(const void *a, const void *b) {
     const gt_timer_row *left = a, *right = b;
-    int order = left->rank != right->rank ? left->rank - right->rank : by_step(a, b);
+    int order =
+        left->rank != right->rank ? left->rank - right->rank : gt_compare(left->step, right->step);
+    order = order ? order : gt_compare(left->start_us, right->start_us);
     return order ? order : gt_compare(left->end_us, right->end_us);
 }
 
-/* Steps are apart if some are missing, or if the clock starts anew with each. Then they are put end
- * to end, and all ranks start each together. */
-static bool join_steps(maker *m) {
-    GT_SORT(m->timers->rows, by_step);
+static int by_number(const void *a, const void *b) {
+    return gt_compare(((const gt_lane_step *)a)->number, ((const gt_lane_step *)b)->number);
+}
+
+static void widen(gt_lane_step *step, double start_us, double end_us) {
+    step->start_us = fmin(step->start_us, start_us);
+    step->end_us = fmax(step->end_us, end_us);
+}
+
+/* From each step's first start on any rank to its last end. */
+static bool list_steps(maker *m) {
     GT_EACH(row, m->timers->rows) {
-        if (row == m->timers->rows.items || row->step != row[-1].step) {
-            const gt_lane_step *last = m->steps.count ? &m->steps.items[m->steps.count - 1] : NULL;
-            m->recording->shares_clock |=
-                last && (row->step != last->number + 1 ||
-                         row->start_us < last->start_us + (last->end_us - last->start_us) / 100);
-            if (!GT_APPEND(m->steps, ((gt_lane_step){row->step, row->start_us, row->end_us})))
-                return false;
-        }
-        double *end_us = &m->steps.items[m->steps.count - 1].end_us;
-        *end_us = fmax(*end_us, row->end_us);
+        if (row > m->timers->rows.items && row->step == row[-1].step)
+            widen(&m->steps.items[m->steps.count - 1], row->start_us, row->end_us);
+        else if (!GT_APPEND(m->steps, ((gt_lane_step){row->step, row->start_us, row->end_us})))
+            return false;
     }
-    gt_timer_row *row = m->timers->rows.items, *end = row + m->timers->rows.count;
+    GT_SORT(m->steps, by_number);
+    size_t count = 0;
+    GT_EACH(part, m->steps) {
+        if (count > 0 && part->number == m->steps.items[count - 1].number)
+            widen(&m->steps.items[count - 1], part->start_us, part->end_us);
+        else
+            m->steps.items[count++] = *part;
+    }
+    m->steps.count = count;
+    return true;
+}
+
+static gt_lane_step *step_of(const maker *m, const gt_timer_row *row) {
+    return bsearch(&(gt_lane_step){row->step}, m->steps.items, m->steps.count, sizeof(gt_lane_step),
+                   by_number);
+}
+
+/* Steps are apart if some are missing, or if the clock starts anew with each. */
+static bool are_apart(const maker *m) {
+    for (size_t s = 1; s < m->steps.count; s++) {
+        const gt_lane_step *step = &m->steps.items[s], *last = step - 1;
+        if (step->number != last->number + 1 ||
+            step->start_us < last->start_us + (last->end_us - last->start_us) / 100)
+            return true;
+    }
     /* A stage's first row is not its step's start, and with so few steps that would count. */
-    m->recording->shares_clock |= row < end && row->stage >= 0 && m->steps.count < 3;
-    for (size_t s = 0; m->recording->shares_clock && s < m->steps.count; s++) {
-        gt_lane_step *step = &m->steps.items[s];
-        double shift_us = (s > 0 ? step[-1].end_us : 0) - step->start_us;
-        for (; row < end && row->step == step->number; row++)
-            row->start_us += shift_us, row->end_us += shift_us;
-        step->start_us += shift_us, step->end_us += shift_us;
+    return m->steps.count > 0 && m->steps.count < 3 && m->timers->rows.items->stage >= 0;
+}
+
+/* Puts the steps end to end, so that all ranks start each together. */
+static bool join_steps(maker *m) {
+    double *shifts_us = malloc(m->steps.count * sizeof *shifts_us), end_us = 0;
+    if (!shifts_us)
+        return false;
+    GT_EACH(step, m->steps) {
+        double shift_us = shifts_us[step - m->steps.items] = end_us - step->start_us;
+        step->start_us += shift_us;
+        end_us = step->end_us += shift_us;
     }
+    GT_EACH(row, m->timers->rows) {
+        double shift_us = shifts_us[step_of(m, row) - m->steps.items];
+        row->start_us += shift_us, row->end_us += shift_us;
+    }
+    free(shifts_us);
     return true;
 }
 
@@ -207,10 +238,6 @@ static bool add_implied_pairs(const maker *m, gt_lane *lane, const gt_timer_row 
            ((pass->goes_back ? is_first : is_last) || add_call(m, lane, &send, true));
 }
 
-static int find_step(const void *number, const void *step) {
-    return gt_compare(*(const double *)number, ((const gt_lane_step *)step)->number);
-}
-
 /* A collective runs in the background if work starts before its middle. */
 static bool blocks(const gt_timer_row *row, const gt_timer_row *end, double worked_us) {
     double middle_us = (row->start_us + row->end_us) / 2;
@@ -226,8 +253,7 @@ static bool add_step(const maker *m, gt_lane *lane, const gt_timer_row *first,
                      const gt_timer_row *end, gt_stalls doing[GT_ACTIVITIES]) {
     gt_lane_step step = {first->step, first->start_us, first->end_us};
     if (m->recording->shares_clock)
-        step = *(gt_lane_step *)bsearch(&first->step, m->steps.items, m->steps.count, sizeof step,
-                                        find_step);
+        step = *step_of(m, first);
     else if (lane->steps.count > 0)
         step.start_us = lane->steps.items[lane->steps.count - 1].end_us;
     double last_us = step.start_us, worked_us = last_us;
@@ -273,9 +299,10 @@ static gt_status fill_lanes(const maker *m, gt_error *error) {
 gt_status gt_timers_make_lanes(gt_timers *timers, gt_recording *recording, gt_error *error) {
     maker m = {timers, recording, .chunks = 1};
     recording->from_timers = true;
-    bool kept = join_steps(&m);
     GT_SORT(timers->rows, by_rank);
-    kept = kept && (!recording->shares_clock || add_untimed_meetings(&m));
+    bool kept = list_steps(&m);
+    recording->shares_clock |= are_apart(&m);
+    kept = kept && (!recording->shares_clock || (join_steps(&m) && add_untimed_meetings(&m)));
     gt_status status = kept ? place_lanes(&m, error) : GT_FAIL_MEMORY(error);
     if (status == GT_OK)
         status = fill_lanes(&m, error);

@@ -33,8 +33,18 @@ static inline int gt_compare(double a, double b) {
     return (a > b) - (a < b);
 }
 
-#define GT_SORT(list, compare)                                                                     \
-    ((list).count > 0 ? qsort((list).items, (list).count, sizeof *(list).items, compare) : (void)0)
+/* What is made of a job's events is often in order already. */
+static inline void gt_sort(void *items, size_t count, size_t size,
+                           int (*compare)(const void *, const void *)) {
+    size_t ordered = 1;
+    while (ordered < count &&
+           compare((char *)items + (ordered - 1) * size, (char *)items + ordered * size) <= 0)
+        ordered++;
+    if (ordered < count)
+        qsort(items, count, size, compare);
+}
+
+#define GT_SORT(list, compare) gt_sort((list).items, (list).count, sizeof *(list).items, compare)
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the item is a name that is declared
 #define GT_EACH(item, list)                                                                        \

@@ -11,7 +11,7 @@ static int compare_starts(const void *a, const void *b) {
 void gt_stalls_merge(gt_stalls *stalls) {
     if (stalls->count == 0)
         return;
-    qsort(stalls->items, stalls->count, sizeof(gt_stall), compare_starts);
+    GT_SORT(*stalls, compare_starts);
     gt_stall *last = stalls->items;
     for (const gt_stall *next = last + 1; next < stalls->items + stalls->count; next++) {
         if (next->start_us <= last->end_us)
