@@ -45,7 +45,7 @@ METHODS: dict[str, Json] = {
 }
 COLOURS = ("#000000", "#999999", "#e69f00", "#cc79a7", "#d55e00", "#0072b2", "#56b4e9", "#009e73")
 WIDTH, HEIGHT, LEFT, RIGHT, TOP, BOTTOM = 760, 420, 60, 620, 20, 370
-TIMES_S, LOSSES = (1, 10_000), (1.75, 3.5)
+TIMES_S, LOSSES = (5, 1000), (2, 3.5)
 
 Rungs = tuple[int, ...]  # doublings of the inner rate, and of the outer one if there is one
 Curve = list[tuple[float, list[float]]]  # each evaluation's mean time, and the seeds' losses
@@ -154,7 +154,7 @@ def path(points: list[tuple[float, float]], style: str) -> str:
 
 def draw(curves: dict[str, Curve]) -> str:
     parts = [f'<rect width="{WIDTH}" height="{HEIGHT}" fill="white"/>']
-    for time_s in (10**power for power in range(5)):
+    for time_s in (10, 30, 100, 300, 1000):
         parts.append(path([(time_s, loss) for loss in LOSSES], 'stroke="#ddd"'))
         parts.append(label(x_of(time_s), BOTTOM + 18, f"{time_s:,}"))
     for loss in (2, 2.5, 3, 3.5):
