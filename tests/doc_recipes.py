@@ -170,7 +170,7 @@ RECIPES = [
     # Benchmarks.
     script("tools/dev/bench/beside_planners.py", swap={" --simumax.*": ""}),
     torch_script("tools/dev/learn/bench.py", "--rounds 1"),
-    torch_script("tools/dev/bench/codec_vs_torch.py", "--passes 1"),
+    torch_script("tools/gpu/beside_torch.py", "--mebibytes 1"),
     torch_script("tools/dev/bench/codec_real_gradient.py", needs=("fashion-mnist",)),
     torch_script(
         "tools/dev/bench/pytorch_bridge.py",

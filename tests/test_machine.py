@@ -120,6 +120,7 @@ def test_the_checks_pytorch_parts_pass_on_the_cpu(emulated, gradtwin):
     done = subprocess.run(command, env=env, capture_output=True, text=True, check=False)
     assert "failed: selftest bench targets operators step collectives;" in done.stderr
     assert (gradtwin.folder / "attach.txt").read_text().count("| passed |") == 17
+    assert (gradtwin.folder / "peers.txt").read_text().count("| `") == 7
     assert (gradtwin.folder / "probe-1b-stack.yaml").exists()
     assert (gradtwin.folder / "diagnosis/report.html").exists()
 
