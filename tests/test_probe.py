@@ -68,6 +68,7 @@ def test_the_whole_step_is_the_sum_of_the_probed_parts(gradtwin, micro_batches):
     update_s = UPDATE_S * (END_VALUES + 12 * LAYER_VALUES) / CUT_VALUES
     expected_s = micro_batches * micro_batch_s + update_s + STEP_IDLE_S
     assert report["warnings"] == []
+    assert len(report["factors"]) == 9  # two passes of three parts, two sizes and the update
     assert report["after"]["step_s"] == pytest.approx(expected_s, rel=1e-3)
     assert with_stack(gradtwin, scenario)["step_time_s"]["mean"] == pytest.approx(
         expected_s, rel=1e-3

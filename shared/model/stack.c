@@ -21,7 +21,9 @@
                                                          .help = "The most; 0 for no bound."       \
     }
 
+/* A calibrated stack's name is this, and then that of the stack that it started from. */
 #define CALIBRATED "calibrated "
+
 #define FACTOR(name, field, text)                                                                  \
     { name, GT_OPTION_NUMBER, AT(field), .min = 1e-6, .max = 1e9, .help = (text) }
 

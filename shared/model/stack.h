@@ -8,8 +8,6 @@
 
 enum { GT_STACK_VERSION = 1 };
 
-/* A calibrated stack's name is this, and then that of the stack that it started from. */
-
 /* `probed_on` starts with this where the probe had no GPU. */
 #define GT_PROBED_CPU "CPU"
 
@@ -82,6 +80,7 @@ typedef struct gt_software_stack {
     double dequantize_rate, module_s;
 
     char probed_on[GT_TEXT_MAX];
+    /* gt_is_probed_factor takes these, from the first to the last. */
     gt_probe_factors embedding, layer, head;
     double update_factor, layer_activations, head_activations;
 
