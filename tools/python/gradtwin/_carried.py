@@ -29,7 +29,8 @@ def _holders_of(objects: list[Any]) -> list[Any]:
 def _schedulers_of(parts: Sequence[Any]) -> list[LRScheduler]:
     """Those that set the rates of these optimisers, in the same order on every rank. An optimiser
     does not know its schedulers, so they are looked for among what holds it."""
-    holders = _holders_of([getattr(part, "optimizer", part) for part in parts])
+    optimizers = [getattr(part, "optimizer", part) for part in parts]
+    holders, own = _holders_of(optimizers), set(map(id, optimizers))
     found = {id(one): one for one in holders if issubclass(type(one), LRScheduler)}.values()
     inner = {id(child) for one in found for child in getattr(one, "_schedulers", ())}
     unlisted = [one for one in found if id(one) not in inner | set(map(id, parts))]
@@ -37,7 +38,7 @@ def _schedulers_of(parts: Sequence[Any]) -> list[LRScheduler]:
     def settings(one: LRScheduler) -> str:
         return str([type(one), *(v for v in vars(one).values() if isinstance(v, int | float))])
 
-    return sorted(unlisted, key=settings)
+    return sorted((one for one in unlisted if id(one.optimizer) in own), key=settings)
 
 
 def _local_state(part: Any) -> dict[str, Any]:
