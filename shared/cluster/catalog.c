@@ -86,8 +86,9 @@ void gt_catalog_free(gt_catalog *catalog) {
     gt_yaml_free(&catalog->yaml);
 }
 
-static gt_yaml_node *find_named(const gt_yaml_node *list, const char *what, const char *name,
-                                gt_error *error) {
+/* `advice` ends the error for a name that is not there. */
+static gt_yaml_node *find_named(const gt_yaml_node *list, const char *what, const char *advice,
+                                const char *name, gt_error *error) {
     gt_suggest suggest = {.typed = name};
     for (gt_yaml_node *item = list->first; item; item = item->next) {
         const char *candidate = gt_yaml_get(item, "name")->text;
@@ -97,14 +98,14 @@ static gt_yaml_node *find_named(const gt_yaml_node *list, const char *what, cons
         gt_suggest_offer(&suggest, candidate);
     }
     (void)GT_FAIL(error, GT_ERR_INPUT, "unknown %s '%.60s'; %s%s", what, name,
-                  gt_suggest_hint(&suggest),
-                  strcmp(what, "GPU") ? "" : " (cluster.gpu_types can describe any other)");
+                  gt_suggest_hint(&suggest), advice);
     return NULL;
 }
 
 static gt_status read_listed(const gt_catalog *catalog, const char *name, gt_gpu *gpu,
                              gt_error *error) {
-    gt_yaml_node *item = find_named(catalog->gpus, "GPU", name, error);
+    gt_yaml_node *item = find_named(catalog->gpus, "GPU",
+                                    " (cluster.gpu_types can describe any other)", name, error);
     gt_section section = {"a GPU", {{gt_gpu_options, gpu}, {LISTED_OPTIONS, gpu}}, "also"};
     return item ? gt_read_section(NULL, item, &section, error) : GT_ERR_INPUT;
 }
@@ -135,7 +136,7 @@ gt_status gt_catalog_add_gpus(gt_catalog *catalog, gt_yaml_node *list, gt_error 
     for (gt_yaml_node *item = list->first; item; item = item->next) {
         gt_gpu gpu = {0};
         GT_TRY(read_own(catalog, item, &gpu, error));
-        if (find_named(list, "GPU", gpu.name, NULL) != item)
+        if (find_named(list, "GPU", "", gpu.name, NULL) != item)
             return GT_FAIL_IN(error, gt_place_of(item, "name"), "two GPUs are called %.60s",
                               gpu.name);
     }
@@ -145,7 +146,8 @@ gt_status gt_catalog_add_gpus(gt_catalog *catalog, gt_yaml_node *list, gt_error 
 
 gt_status gt_catalog_gpu(const gt_catalog *catalog, const char *name, gt_gpu *gpu,
                          gt_error *error) {
-    gt_yaml_node *own = catalog->own_gpus ? find_named(catalog->own_gpus, "GPU", name, NULL) : NULL;
+    gt_yaml_node *own =
+        catalog->own_gpus ? find_named(catalog->own_gpus, "GPU", "", name, NULL) : NULL;
     *gpu = (gt_gpu){0};
     GT_TRY(own ? read_own(catalog, own, gpu, error) : read_listed(catalog, name, gpu, error));
     bool scales_blocks = gpu->generation == GT_BLACKWELL || gpu->generation == GT_CDNA4;
@@ -184,7 +186,7 @@ const char *gt_catalog_gpu_of_device(const gt_catalog *catalog, const char *devi
 
 gt_status gt_catalog_machine(const gt_catalog *catalog, const char *name,
                              const gt_yaml_node **machine, gt_error *error) {
-    *machine = find_named(catalog->machines, "machine", name, error);
+    *machine = find_named(catalog->machines, "machine", "", name, error);
     return *machine ? GT_OK : GT_ERR_INPUT;
 }
 

@@ -24,6 +24,10 @@
 /* A calibrated stack's name is this, and then that of the stack that it started from. */
 #define CALIBRATED "calibrated "
 
+static bool is_calibrated(const char *name) {
+    return strncmp(name, CALIBRATED, strlen(CALIBRATED)) == 0;
+}
+
 #define FACTOR(name, field, text)                                                                  \
     { name, GT_OPTION_NUMBER, AT(field), .min = 1e-6, .max = 1e9, .help = (text) }
 
@@ -220,8 +224,7 @@ static const char *base_of(const gt_yaml_node *root) {
     const gt_yaml_node *base = gt_yaml_get(root, "base"), *name = gt_yaml_get(root, "name");
     if (base)
         return base->text;
-    bool is_calibrated = name && strncmp(name->text, CALIBRATED, strlen(CALIBRATED)) == 0;
-    const char *origin = is_calibrated ? name->text + strlen(CALIBRATED) : "";
+    const char *origin = name && is_calibrated(name->text) ? name->text + strlen(CALIBRATED) : "";
     return gt_stack_is_builtin(origin) ? origin : DEFAULT_BASE;
 }
 
@@ -288,8 +291,9 @@ bool gt_is_probed_factor(const gt_option *row) {
 }
 
 void gt_stack_name_calibrated(gt_software_stack *stack) {
-    char name[GT_TEXT_MAX];
-    snprintf(name, sizeof name, CALIBRATED "%.100s", stack->name);
-    if (strncmp(stack->name, CALIBRATED, strlen(CALIBRATED)) != 0)
-        memcpy(stack->name, name, strlen(name) + 1);
+    if (is_calibrated(stack->name))
+        return;
+    char before[GT_TEXT_MAX];
+    memcpy(before, stack->name, sizeof before);
+    snprintf(stack->name, sizeof stack->name, CALIBRATED "%.100s", before);
 }

@@ -35,8 +35,8 @@ static gt_status load(const cli_args *args, gt_scenario **scenario, json_t *warn
                 gt_framework_name(framework));
     GT_TRY(cli_reload_with_stack(args, args->inputs[0], gt_framework_name(GT_TRANSFORMERS),
                                  scenario, error));
-    if (gt_divides_model(
-            &(*scenario)->layout)) /* which the Trainer cannot, so it is your own code */
+    /* The Trainer cannot divide a model, so such a job is the user's own code. */
+    if (gt_divides_model(&(*scenario)->layout))
         (*scenario)->workload.language.stack.framework = GT_NO_FRAMEWORK;
     return GT_OK;
 }

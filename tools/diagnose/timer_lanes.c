@@ -301,7 +301,7 @@ gt_status gt_timers_make_lanes(gt_timers *timers, gt_recording *recording, gt_er
     recording->from_timers = true;
     GT_SORT(timers->rows, by_rank);
     bool kept = list_steps(&m);
-    recording->shares_clock |= are_apart(&m);
+    recording->shares_clock = are_apart(&m);
     kept = kept && (!recording->shares_clock || (join_steps(&m) && add_untimed_meetings(&m)));
     gt_status status = kept ? place_lanes(&m, error) : GT_FAIL_MEMORY(error);
     if (status == GT_OK)

@@ -54,8 +54,6 @@ gt_status gt_add_entrants_at_their_best(gt_entrants *entrants, const gt_candidat
         GT_TRY(take_fastest(entrants, &buckets, c->adds & LOSSY_POLICIES, &plain));
         gt_vary_choices(entrants->tuning, plain.candidate, &choices);
         for (unsigned lossy = 0; lossy <= LOSSY_POLICIES; lossy++) {
-            if (lossy & ~LOSSY_POLICIES)
-                continue;
             gt_entrant best = plain;
             GT_TRY(take_fastest(entrants, &choices, lossy, &best));
             if (isfinite(best.step_s))

@@ -120,6 +120,14 @@ static gt_candidate with_given_compressor(const gt_tuning *tuning, const gt_cand
     return c;
 }
 
+static gt_status take_if_tied(gt_scores *scores, gt_candidate c, double best, int replicates,
+                              gt_candidate *winner) {
+    GT_TRY(gt_score_candidates(scores, &c, 1, 0, replicates));
+    if (c.score <= best * (1 + TIE))
+        *winner = c;
+    return GT_OK;
+}
+
 static gt_status search(gt_scores *scores, gt_candidate *winner) {
     const gt_tuning *tuning = scores->tuning;
     int more = is_random(tuning) ? 2 : 1;
@@ -156,16 +164,14 @@ static gt_status search(gt_scores *scores, gt_candidate *winner) {
             least_loss = loss;
         }
     }
-    for (int change = 0; change < 3; change++) {
-        gt_candidate plainer = *winner;
-        plainer.adds = change == 0 ? 0 : plainer.adds;
-        plainer.bucket_bytes = change == 1 ? 0 : plainer.bucket_bytes;
-        plainer = change == 2 ? with_given_compressor(tuning, &allowed, plainer) : plainer;
-        GT_TRY(gt_score_candidates(scores, &plainer, 1, 0, more * more));
-        if (plainer.score <= best * (1 + TIE))
-            *winner = plainer;
-    }
-    return GT_OK;
+    gt_candidate plainer = *winner;
+    plainer.adds = 0;
+    GT_TRY(take_if_tied(scores, plainer, best, more * more, winner));
+    plainer = *winner;
+    plainer.bucket_bytes = 0;
+    GT_TRY(take_if_tied(scores, plainer, best, more * more, winner));
+    plainer = with_given_compressor(tuning, &allowed, *winner);
+    return take_if_tied(scores, plainer, best, more * more, winner);
 }
 
 /* The least and the greatest score on the held-out seeds. */
